@@ -1,0 +1,1 @@
+"""Diagnose, reproduce and gate failures in bindings of native libraries."""

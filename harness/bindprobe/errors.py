@@ -1,0 +1,17 @@
+"""Failures of a request, as opposed to failures of the code under test. Each says what to do next."""
+
+
+class BindprobeError(Exception):
+    """A request could not be carried out. The command line prints the message and exits with `exit_code`."""
+
+    exit_code = 3
+
+
+class UsageError(BindprobeError):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+class CannotCheck(BindprobeError):
+    """Something that a check needs is missing, so the code under test was not judged."""

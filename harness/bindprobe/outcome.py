@@ -1,0 +1,188 @@
+"""The vocabulary: what became of one case, whether it was run here or read from a log.
+
+These records are the JSON contract, field for field, and saved results are loaded back into them.
+A new field needs a default, and an existing one keeps its name and meaning.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    CRASH = "crash"
+    HANG = "hang"
+    OUT_OF_MEMORY = "out-of-memory"
+    LEAK = "leak"
+    MISMATCH = "mismatch"
+    CONFLICT = "conflict"
+    UNCHECKED = "unchecked"
+
+    @property
+    def is_finding(self) -> bool:
+        return self not in (Verdict.OK, Verdict.UNCHECKED)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    kind: Literal["native", "python", "java"]
+    function: str | None = None
+    """Demangled, without arguments."""
+    library: str | None = None
+    """The base name of the shared object."""
+    file: str | None = None
+    line: int | None = None
+    offset: int | None = None
+    """Bytes from the library's load address: all that identifies a frame in a stripped library."""
+    repeats: int | None = None
+    """In folded recursion, how often the cycle that this frame belongs to was on the stack."""
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    id: int | None = None
+    name: str | None = None
+    state: str | None = None
+    """Such as `running` or `blocked`."""
+    holds_gil: bool | None = None
+    frames: tuple[Frame, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """What to try next, and what in the outcome suggests it."""
+
+    text: str
+    evidence: str
+
+
+@dataclass(frozen=True, slots=True)
+class KnownBug:
+    """A reproducer that an outcome matches."""
+
+    name: str
+    title: str
+    source: str | None = None
+    fixed_in: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One step in the life of a misused block of memory."""
+
+    action: Literal["allocated", "freed", "used"]
+    line: int | None = None
+    frames: tuple[Frame, ...] = ()
+    detail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Growth:
+    """How one measured quantity changed over repeated calls."""
+
+    meter: str
+    unit: str
+    per_call: float
+    leaks: bool
+    samples: tuple[tuple[int, float], ...] = ()
+    """Pairs of calls made and change since the first sample."""
+    what: str | None = None
+    """The type, size or path of the things that accumulate."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """The first place where two runs of one script printed different things."""
+
+    target: str
+    reference: str
+    """Names of the two sides."""
+    target_lines: tuple[str, ...]
+    reference_lines: tuple[str, ...]
+    """What each side printed around that place; both excerpts start at printed line `start`."""
+    start: int
+    at: int
+    """The first printed line that differs, counted from 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """One copy of a native library, in a conflict."""
+
+    path: str
+    owner: str | None = None
+    """The jar or distribution that holds it."""
+    digest: str | None = None
+    wins: bool | None = None
+    """Whether this is the copy that gets loaded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What a reproducer said would happen, and whether it did."""
+
+    reproducer: str
+    title: str
+    expected: dict[str, Any]
+    holds: bool
+    differences: tuple[str, ...] = ()
+    url: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """The code that ran, kept so that a saved result can be shown anywhere."""
+
+    path: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    source: str | None = None
+    signal: str | None = None
+    cause: str | None = None
+    exception: str | None = None
+    message: str | None = None
+    line: int | None = None
+    allocated_line: int | None = None
+    freed_line: int | None = None
+    frames: tuple[Frame, ...] = ()
+    """The failing thread, innermost first."""
+    culprit: Frame | None = None
+    signature: str | None = None
+    runs: int | None = None
+    failures: int | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    bytes_per_call: float | None = None
+
+    signal_code: str | None = None
+    """Why the kernel sent the signal, such as `SEGV_MAPERR`."""
+    fault_address: int | None = None
+    exit_code: int | None = None
+    seconds: float | None = None
+    environment: str | None = None
+    """Where the case ran, such as `numpy==2.0.2`."""
+    rerun: str | None = None
+    """A shell command that produces this outcome again."""
+    script: Script | None = None
+    threads: tuple[Thread, ...] = ()
+    """For a hang, every thread."""
+    notes: tuple[str, ...] = ()
+    """What else the reader must know, above all what could not be checked."""
+    hints: tuple[Hint, ...] = ()
+    known_bug: KnownBug | None = None
+    expectation: Expectation | None = None
+    story: tuple[Event, ...] = ()
+    growth: tuple[Growth, ...] = ()
+    difference: Difference | None = None
+    providers: tuple[Provider, ...] = ()
+    log_format: str | None = None
+    log_line: int | None = None
+    """For a crash read from a log, the line of the log at which it starts."""
