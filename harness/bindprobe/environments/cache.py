@@ -1,0 +1,106 @@
+"""The folder of built environments, safe under parallel runs and interrupted builds.
+
+An entry is built in a draft folder and renamed into place, so one that exists is complete. Locks are advisory file
+locks, which the kernel drops when their holder dies: one makes builders take turns, the other marks an entry in use.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from bindprobe.errors import CannotCheck
+
+_LABEL = "bindprobe-label.txt"
+_in_use: dict[Path, IO[bytes]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    label: str
+    last_used: float
+
+    def size(self) -> int:
+        return sum(os.lstat(Path(folder, name)).st_size for folder, _, names in os.walk(self.path) for name in names)
+
+
+def root() -> Path:
+    return Path(os.environ.get("BINDPROBE_CACHE") or platformdirs.user_cache_dir("bindprobe")).absolute() / "envs"
+
+
+def obtain(identity: object, label: str, build: Callable[[Path], None], proof: str = _LABEL) -> Path:
+    """The entry for `identity` (JSON data), which `build` fills if it is missing or has lost the file `proof`."""
+    path = root() / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:20]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path not in _in_use:
+            _in_use[path] = _locked(path.with_suffix(".use"), fcntl.LOCK_SH)
+        if not (path / proof).exists():
+            with _locked(path.with_suffix(".build"), fcntl.LOCK_EX):
+                if not (path / proof).exists():
+                    _build(path, label, build)
+        os.utime(path)
+    except OSError as error:
+        raise CannotCheck(f"Cannot use the cache: {error}. Set BINDPROBE_CACHE to a writable folder.") from error
+    return path
+
+
+def entries() -> list[Entry]:
+    labels = (label for label in root().glob(f"*/{_LABEL}") if not label.parent.suffix)
+    found = (Entry(label.parent, label.read_text("utf-8"), label.parent.stat().st_mtime) for label in labels)
+    return sorted(found, key=lambda entry: entry.label)
+
+
+def clean() -> list[Entry]:
+    """Remove every entry and abandoned draft that no running bindprobe uses, and return the entries removed."""
+    before = entries()
+    for lock in root().glob("*.use"):
+        try:
+            with _locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                _discard(lock.with_suffix(""))
+        except BlockingIOError:
+            continue
+    return [entry for entry in before if not entry.path.exists()]
+
+
+def _locked(path: Path, mode: int) -> IO[bytes]:
+    handle = path.open("ab")
+    try:
+        fcntl.flock(handle, mode)
+    except BaseException:
+        handle.close()
+        raise
+    return handle
+
+
+def _build(path: Path, label: str, build: Callable[[Path], None]) -> None:
+    _discard(path)
+    draft = _draft(path)
+    try:
+        build(draft)
+        (draft / _LABEL).write_text(label, "utf-8")
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft(path: Path) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{path.name}.draft-", dir=path.parent))
+
+
+def _discard(path: Path) -> None:
+    if path.exists():
+        path.rename(_draft(path))  # An interrupted removal must not leave half an entry under the real name.
+    for draft in path.parent.glob(f"{path.name}.draft-*"):
+        shutil.rmtree(draft, ignore_errors=True)

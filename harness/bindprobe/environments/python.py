@@ -1,0 +1,57 @@
+"""Finding the interpreter for a case, and building it an environment when it names releases."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import UsageError
+
+_VERSION = re.compile(r"(\d+)(?:\.(\d+))?(\.\d+)?t?")
+_OLDEST = (3, 8)
+
+
+def interpreter(environment: Environment) -> Path:
+    """The interpreter to run. Raises CannotCheck, with the reason, if its environment cannot be built."""
+    if environment.reference:
+        return Path(sys.executable)
+    if not is_built(environment):
+        return _named(environment.python) if environment.python else _active()
+    from bindprobe.environments import venv
+
+    return venv.build(environment, _base(environment.python)) / "bin/python"
+
+
+def is_built(environment: Environment) -> bool:
+    """Whether bindprobe makes this environment, as opposed to using one that exists."""
+    return bool(environment.requirements or _VERSION.fullmatch(environment.python or ""))
+
+
+def _active() -> Path:
+    active = Path(os.environ.get("VIRTUAL_ENV", os.devnull), "bin/python")
+    return active if active.exists() else Path(sys.executable)
+
+
+def _named(python: str) -> Path:
+    # Links are left unresolved: a virtual environment is recognised by where its link to the interpreter lies.
+    found = shutil.which(Path(python, "bin/python") if Path(python).is_dir() else python)
+    if found is None:
+        raise UsageError(f"There is no interpreter at {python}. Give a version, such as 3.11, or an existing path.")
+    return Path(found).absolute()
+
+
+def _base(python: str | None) -> str:
+    """What to ask uv for: a path, or a version that it will look for."""
+    own = "{}.{}.{}.".format(*sys.version_info)
+    if python is None or own.startswith(f"{python}."):
+        return os.path.realpath(sys.executable)
+    version = _VERSION.fullmatch(python)
+    if version is None:
+        return os.path.realpath(_named(python))
+    if (int(version[1]), int(version[2] or _OLDEST[1])) < _OLDEST:
+        raise UsageError(f"Python {python} is too old: cases run on CPython 3.8 and later.")
+    return python

@@ -1,0 +1,63 @@
+"""Checking a requirement, and telling when two name the same thing."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from bindprobe.errors import UsageError
+
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+_BUILD_PRODUCTS = ("__pycache__", "build", "dist", "target", "venv", ".egg-info")
+
+
+def is_path(requirement: str) -> bool:
+    if "://" in requirement:
+        return False
+    return requirement.endswith(_ARCHIVES) or requirement.startswith(".") or "/" in requirement
+
+
+def identity(requirement: str) -> str:
+    """A text that changes exactly when installing `requirement` would give something else."""
+    if is_path(requirement):
+        return _local_identity(Path(requirement))
+    if urlsplit(requirement).netloc or requirement.startswith("file:"):
+        return _url_identity(requirement)
+    try:
+        parsed = Requirement(requirement)
+    except InvalidRequirement as error:
+        raise UsageError(
+            f"{requirement!r} is not a requirement. Write NAME, NAME==VERSION, a URL or the path of a wheel."
+        ) from error
+    parsed.name = canonicalize_name(parsed.name)
+    return f"{parsed} {_url_identity(parsed.url)}" if parsed.url else str(parsed)
+
+
+def _url_identity(url: str) -> str:
+    parts = urlsplit(url)
+    return _local_identity(Path(unquote(parts.path))) if parts.scheme == "file" else url
+
+
+def _local_identity(path: Path) -> str:
+    try:
+        if path.is_dir():
+            return _project_identity(path)
+        with path.open("rb") as archive:
+            return f"{path.name} {hashlib.file_digest(archive, 'sha256').hexdigest()}"
+    except OSError as error:
+        raise UsageError(f"Cannot install {path}: {error.strerror}.") from error
+
+
+def _project_identity(project: Path) -> str:
+    digest = hashlib.sha256(os.fsencode(project.resolve()))
+    for folder, folders, names in os.walk(project):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and not name.endswith(_BUILD_PRODUCTS))
+        for name in sorted(names):
+            status = os.lstat(Path(folder, name))
+            digest.update(ascii((os.path.relpath(folder, project), name, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()
