@@ -1,0 +1,50 @@
+"""What every benchmark shares."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+BINDPROBE = str(Path(sys.executable).with_name("bindprobe"))
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Our figure over the peer's, with the bound that it should keep."""
+
+    what: str
+    ours: float
+    peer: float
+    unit: str = "s"
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def value(self) -> float:
+        return self.ours / self.peer
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or float("inf"))
+
+
+def seconds_of(command: Sequence[object], exit_code: int | None = 0) -> float:
+    """Wall time of a whole command, which must end as expected for the figure to mean anything."""
+    start = time.perf_counter()
+    done = subprocess.run([str(word) for word in command], capture_output=True, stdin=subprocess.DEVNULL)
+    elapsed = time.perf_counter() - start
+    if exit_code is not None and done.returncode != exit_code:
+        raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr.decode(errors='replace')[-2000:]}")
+    return elapsed
+
+
+def compare(ours: Callable[[], float], peer: Callable[[], float], rounds: int = 5) -> tuple[float, float]:
+    """The median of each measurement after one warm-up, taken in turns so that both meet the same noise."""
+    pairs = [(ours(), peer()) for _ in range(rounds + 1)][1:]
+    return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
