@@ -1,0 +1,76 @@
+"""Advice on what to try next, from the table in hints.toml."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bindprobe.blame import interrupted
+from bindprobe.outcome import Hint, Outcome
+
+_MAX_HINTS = 3
+_TOP_FRAMES = 30
+_JVM_FORMATS = frozenset({"hs_err", "jvm_banner", "jni_check"})
+_PYTHON_SIGNS = re.compile(r"^_?Py|python|\.pyd$", re.IGNORECASE | re.MULTILINE)
+_JVM_SIGNS = re.compile(r"^Java_|^(?:lib)?jvm\.|\.java$", re.MULTILINE)
+
+
+def advise(outcome: Outcome) -> Outcome:
+    """The outcome with the hints that fit it added to its own, the most specific first."""
+    if not outcome.verdict.is_finding:
+        return outcome
+    facts = _facts(outcome)
+    found: dict[str, Hint] = {}
+    for rule in _rules():
+        if rule["topic"] not in found and _fits(rule, facts):
+            found[rule["topic"]] = Hint(rule["text"].format_map(facts), rule["evidence"].format_map(facts))
+    fitting = list(found.values())[:_MAX_HINTS]
+    return replace(outcome, hints=tuple(dict.fromkeys([*outcome.hints, *fitting])))
+
+
+@cache
+def _rules() -> list[dict[str, Any]]:
+    rules: list[dict[str, Any]] = tomllib.loads(Path(__file__).with_name("hints.toml").read_text("utf-8"))["hint"]
+    return rules
+
+
+def _fits(rule: dict[str, Any], facts: dict[str, str]) -> bool:
+    return all(re.search(pattern, facts[name], re.MULTILINE) for name, pattern in rule["when"].items())
+
+
+def _facts(outcome: Outcome) -> dict[str, str]:
+    """What the table's conditions test and its texts quote. What is unknown is empty."""
+    frames = interrupted(outcome.frames)
+    blamed = outcome.culprit
+    facts = {
+        "verdict": outcome.verdict.value,
+        "signal": outcome.signal,
+        "cause": outcome.cause,
+        "exception": outcome.exception,
+        "message": outcome.message,
+        "address": None if outcome.fault_address is None else hex(outcome.fault_address),
+        "function": blamed and blamed.function,
+        "library": blamed and blamed.library,
+        "top": frames[0].function if frames else None,
+        "stack": "\n".join(frame.function or "" for frame in frames[:_TOP_FRAMES]),
+        "libraries": "\n".join(frame.library or "" for frame in frames[:_TOP_FRAMES]),
+        "native": "yes" if any(frame.kind == "native" for frame in frames) else "no",
+        "story": "yes" if outcome.story else "no",
+        "origin": "log" if outcome.log_format else "run",
+        "format": outcome.log_format,
+        "runtime": _runtime(outcome),
+    }
+    return {name: value or "" for name, value in facts.items()}
+
+
+def _runtime(outcome: Outcome) -> str:
+    kinds = {frame.kind for frame in outcome.frames}
+    names = [name for frame in outcome.frames for name in (frame.function, frame.library) if name]
+    text = "\n".join([*names, outcome.script.path if outcome.script else ""])
+    if "java" in kinds or outcome.log_format in _JVM_FORMATS or _JVM_SIGNS.search(text):
+        return "jvm"
+    return "python" if "python" in kinds or outcome.script or _PYTHON_SIGNS.search(text) else "unknown"
