@@ -14,7 +14,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from weakref import ref
+
+    from bindprobe.reference.lifetimes import Owner
 
 _ENGINE = os.path.dirname(__file__) + os.sep
 
@@ -62,7 +67,7 @@ def _site(place: Mark) -> Site:
 
 
 @contextmanager
-def activity(description: str) -> Iterator[None]:
+def activity(description: str | None) -> Iterator[None]:
     """Describe what the engine is doing, for the handles that this thread makes and frees meanwhile."""
     before, _doing.activity = _doing.activity, description
     try:
@@ -81,21 +86,16 @@ def on_behalf_of(caller: Mark) -> Iterator[None]:
         _doing.caller = before
 
 
-class Owner(Protocol):
-    """Whatever lists resources in order to free them later."""
-
-    def _forget(self, handle: Handle) -> None: ...
-
-
 class Handle:
     """What a native pointer is to a real binding."""
 
-    __slots__ = ("_depth", "_freed", "_made", "_operands", "_width", "address", "kind", "owner")
+    __slots__ = ("_depth", "_freed", "_made", "_operands", "_owner", "_width", "address", "kind")
 
     def __init__(self, kind: str, made: Mark) -> None:
         self.address = next(_addresses)
         self.kind = kind
-        self.owner: Owner | None = None
+        # Weak, or the ledger would keep a dropped owner and all its members reachable.
+        self._owner: ref[Owner] | None = None
         self._made = made
         self._freed: Mark | None = None
         self._operands: tuple[Handle, ...] = ()
@@ -105,6 +105,11 @@ class Handle:
 
     def __repr__(self) -> str:
         return f"<{self.kind} handle {self.address}>"
+
+    @property
+    def owner(self) -> Owner | None:
+        """The scope, manager or resource that will free this handle."""
+        return None if self._owner is None else self._owner()
 
     @property
     def made(self) -> Site:
@@ -124,7 +129,7 @@ class Handle:
         return True
 
     def disown(self) -> None:
-        owner, self.owner = self.owner, None
+        owner, self._owner = self.owner, None
         if owner is not None:
             owner._forget(self)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, ClassVar, Protocol, Self
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import ClassVar, Self
 
 from bindprobe.reference import faults
 from bindprobe.reference.errors import MXNetError
@@ -16,32 +18,29 @@ class DisposedError(MXNetError):
     """A resource was used after its handle was freed. A real binding would read freed memory."""
 
 
-class Keeper(Protocol):
-    """A scope or a collector."""
-
-    def _take(self, resource: Resource) -> None: ...
-
-    def _forget(self, handle: Handle) -> None: ...
-
-
 class _Current(threading.local):
     def __init__(self) -> None:
-        self.scopes: list[Keeper] = []
-        self.collector: Keeper | None = None
+        self.scopes: list[Owner] = []
+        self.collected: dict[int, Resource] | None = None
 
 
 current = _Current()
 
 
 @contextmanager
-def unscoped() -> Iterator[None]:
-    """Hide the thread's scopes and collector, for what must outlive the call that happens to make it."""
-    before = current.scopes, current.collector
-    current.scopes, current.collector = [], None
+def scoped_by(scopes: list[Owner], collected: dict[int, Resource] | None) -> Iterator[None]:
+    """Replace the thread's scopes and its collector's list for a block."""
+    before = current.scopes, current.collected
+    current.scopes, current.collected = scopes, collected
     try:
         yield
     finally:
-        current.scopes, current.collector = before
+        current.scopes, current.collected = before
+
+
+def unscoped() -> AbstractContextManager[None]:
+    """Hide the thread's scopes and collector, for what must outlive the call that happens to make it."""
+    return scoped_by([], None)
 
 
 class Resource:
@@ -53,13 +52,10 @@ class Resource:
 
     def __init__(self, *, collect: bool = True) -> None:
         self._handle = Handle(type(self).__name__, mark())
-        self._parts: _Parts | None = None
-        if current.scopes:
-            current.scopes[-1]._take(self)
-        if collect and self._collectable and current.collector is not None:
-            current.collector._take(self)
+        self._parts: Owner | None = None
+        self._join(collect)
 
-    def __del__(self, abandon: Any = ledger._abandon) -> None:
+    def __del__(self, abandon: Callable[[Handle], None] = ledger._abandon) -> None:
         # The default keeps the ledger within reach while the interpreter shuts down.
         try:
             handle = self._handle
@@ -69,7 +65,7 @@ class Resource:
 
     @property
     def handle(self) -> Handle:
-        """The ledger's entry, which knows where the resource was `made` and `freed`."""
+        """The ledger's entry, which knows its `owner` and where it was `made` and `freed`."""
         return self._handle
 
     @property
@@ -92,17 +88,28 @@ class Resource:
     def dispose_deps_except(self, *spared: Resource) -> Self:
         """As `dispose_deps`, but spare these arrays and all that they were computed from."""
         kept: set[Handle] = set()
-        for resource in spared:
-            kept.update(expect_resource(resource)._handle.recorded(), [resource._handle])
+        for resource in map(expect_resource, spared):
+            kept.update([resource._handle], resource._handle.recorded())
         place = mark()
         for handle in self._handle.recorded():
             if handle not in kept:
                 handle.free(place)
         return self
 
+    def _join(self, collect: bool = True) -> None:
+        """Join this thread's innermost scope and its collector."""
+        if current.scopes:
+            current.scopes[-1]._take(self)
+        if collect and self._collectable and current.collected is not None:
+            current.collected[self._handle.address] = self
+
+    def _leave_collector(self) -> None:
+        if current.collected is not None:
+            current.collected.pop(self._handle.address, None)
+
     def _free(self, place: Mark) -> None:
         if self._handle.free(place) and self._parts is not None:
-            self._parts.free(place)
+            self._parts._free_members(place)
 
     def _check(self) -> None:
         """Refuse to go on if the handle is freed."""
@@ -115,17 +122,19 @@ class Resource:
 
     def _record(self, *operands: object) -> Self:
         """Note the operands of the operator that made this array. Scalars among them are passed over."""
-        self._handle.record([operand._handle for operand in operands if isinstance(operand, Resource)])
+        handles = [operand._handle for operand in operands if isinstance(operand, Resource)]
+        self._handle.record(handles)
+        if handles and (owner := handles[0].owner) is not None:
+            owner._derived(self)
         return self
 
     def _adopt(self, parts: object) -> None:
         """Take the resources in `parts` from their scope and collector: they now end when this one does."""
         if self._parts is None:
-            self._parts = _Parts()
+            self._parts = Owner()
         for part in resources_in(parts):
             self._parts._take(part)
-            if current.collector is not None:
-                current.collector._forget(part._handle)
+            part._leave_collector()
 
     def _adopt_state(self, state: object, optimizer_name: str) -> None:
         """Adopt an optimizer's new state, unless the fault leaves it to the scope of the first update."""
@@ -134,48 +143,59 @@ class Resource:
             self._adopt(state)
 
 
-class Members:
-    """Resources that have one owner in common, and are freed together."""
+class Owner:
+    """Holds resources and frees them together. A resource has one owner at most."""
 
     def __init__(self) -> None:
         self._members: dict[int, Resource] = {}
+        self._closed = False
+
+    @property
+    def resources(self) -> list[Resource]:
+        """The live members, oldest first."""
+        return [self._members[address] for address in sorted(self._members)]
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
 
     def _take(self, resource: Resource) -> None:
         handle = resource._handle
         if handle._freed is None:
             handle.disown()
-            handle.owner = self
+            handle._owner = weakref.ref(self)
             self._members[handle.address] = resource
 
     def _forget(self, handle: Handle) -> None:
         self._members.pop(handle.address, None)
 
-    def _listed(self) -> list[Resource]:
-        return [resource for _, resource in sorted(self._members.items())]
+    def _derived(self, result: Resource) -> None:
+        """Hear that an operator made `result`, and that its first operand is a member."""
 
-
-class _Parts(Members):
-    def free(self, place: Mark) -> None:
-        for part in self._listed():
-            part._free(place)
+    def _free_members(self, place: Mark) -> None:
+        self._closed = True
+        for member in self.resources:
+            member._free(place)
 
 
 def resources_in(value: object) -> list[Resource]:
-    """The resources in a value, looking through lists, tuples, sets and mappings to any depth."""
+    """The resources in a value, looking through lists, tuples, sets, mappings and dataclasses to any depth."""
     found: list[Resource] = []
-    seen: set[int] = set()
+    seen: dict[int, object] = {}
     pending = [value]
     while pending:
         item = pending.pop()
         if id(item) in seen:
             continue
-        seen.add(id(item))
+        seen[id(item)] = item
         if isinstance(item, Resource):
             found.append(item)
         elif isinstance(item, Mapping):
             pending += [*item.keys(), *item.values()]
         elif isinstance(item, list | tuple | set | frozenset):
             pending += item
+        elif dataclasses.is_dataclass(item):
+            pending += [getattr(item, field.name, None) for field in dataclasses.fields(item)]
     return found
 
 
