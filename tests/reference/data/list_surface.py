@@ -1,7 +1,7 @@
 """Prints surface.txt. Run it on real MXNet."""
 
+import dis
 import inspect
-import re
 import sys
 
 import mxnet
@@ -14,7 +14,9 @@ symbol.random symbol.symbol test_utils""".split()
 
 def attributes(cls):
     """Those that the class itself adds, in its body or to its instances."""
-    assigned = re.findall(r"self\.(\w+) = ", inspect.getsource(cls))
+    methods = filter(inspect.isfunction, vars(cls).values())
+    steps = [step for method in methods for step in dis.get_instructions(method)]
+    assigned = [step.argval for step in steps if step.opname == "STORE_ATTR"]
     return {*vars(cls), *assigned}
 
 
