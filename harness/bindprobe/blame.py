@@ -22,9 +22,9 @@ _LIBRARY = re.compile(
       | gcc(?:_s.*)?|stdc\+\+(?:-6)?|c\+\+(?:abi|_shared)?(?:\.\d+)?|unwind|atomic|winpthread-1|segfault
       | ffi(?:[-.]\d+)?|_cffi_backend|jnidispatch|jna|jffi
       | (?:a|hwa|l|m|t|ub)san|clang_rt\..*|vgpreload_.*|bindprobe_guard|jemalloc|tcmalloc(?:_minimal)?
-      | python[\d.]*[dmtw]*(?:_d|-dbg)?|pypy[\d.]*(?:-c)?
+      | (?:org\.python\.|com\.apple\.)?python[\d.]*[dmtw]*(?:_d|-dbg)?|pypy[\d.]*(?:-c)?
       | jvm|java|javaw|jli|jsig|jimage|nio|net|verify
-      | dyld|system(?:_\w+|\.b)?|objc(?:\.a)?|dispatch|corefoundation|foundation
+      | dyld|system(?:_\w+|\.b)?|objc(?:\.a)?|dispatch|(?:com\.apple\.)?(?:core)?foundation
       | ntdll|kernel32|kernelbase|ucrtbased?|msvcrt|msvc[pr]\d+d?|vcruntime\d+(?:_1)?d?""",
     re.VERBOSE,
 )
@@ -50,7 +50,9 @@ _EMBEDDED_FUNCTION = re.compile(
       | _?Py(?:Tuple|List|Bytes|ByteArray|Unicode|Float|Cell|Weakref)_(?:GET|SET|AS|IS|READ|DATA|KIND)(?:_[A-Z_]+)?$
       | _?Py(?:Type_HasFeature|Object_TypeCheck)$
       | _*mem(?:cpy|move|set|cmp)(?:_chk)?$ | _mm\d*_
-      | dmlc::(?:LogMessageFatal|StackTrace) | google::(?:LogMessage|logging_fail|DumpStackTrace)""",
+      | dmlc::(?:LogMessageFatal|StackTrace) | google::(?:LogMessage|logging_fail|DumpStackTrace)
+      | absl::\w*(?:::)?log_internal:: | StubRoutines:: | BufferBlob:: | RuntimeStub::
+      | (?:[\w:]|\(anonymous\ namespace\))*(?:Failure|Fatal|Crash)SignalHandler$""",
     re.VERBOSE,
 )
 _EMBEDDED_FILE = re.compile(
@@ -102,6 +104,11 @@ def _is_runtime(function: str, library: str, file: str) -> bool:
         standard_source = "Modules/" in file and _RUNTIME_FILE.search(file)
         return bool(standard_source or _STANDARD_MODULE.match(library) or library.startswith("_cffi_backend"))
     return bool(_LIBRARY.fullmatch(library_stem(library)) or _STANDARD_MODULE.match(base_name(library)))
+
+
+def is_evaluator(frame: Frame) -> bool:
+    """Whether a native frame is the interpreter running Python code."""
+    return (frame.function or "").startswith(("_PyEval_EvalFrame", "PyEval_EvalFrame", "_TAIL_CALL_"))
 
 
 def interrupted(frames: Sequence[Frame]) -> Sequence[Frame]:
