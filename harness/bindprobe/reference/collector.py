@@ -17,7 +17,6 @@ class NDArrayCollector:
     def __init__(self, auto_dispose: bool = True) -> None:
         self._auto_dispose = auto_dispose
         self._arrays: dict[int, Resource] = {}
-        self._replaced: list[dict[int, Resource] | None] = []
 
     @classmethod
     def auto(cls) -> Self:
@@ -30,12 +29,11 @@ class NDArrayCollector:
         return cls(auto_dispose=False)
 
     def __enter__(self) -> Self:
-        self._replaced.append(current.collected)
-        current.collected = self._arrays
+        current.collectors.append(self._arrays)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        current.collected = self._replaced.pop()
+        current.collectors.pop()
         if self._auto_dispose:
             place = mark()
             self.foreach(lambda array: array._free(place))

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 _ENGINE = os.path.dirname(__file__) + os.sep
 
-# An operand history is flattened once it is this much deeper than it is wide.
-_HISTORY_SLACK = 32
+# An operand history is flattened, and forgets its garbage, once it is this much deeper than it is wide.
+_HISTORY_SLACK = 256
 
 
 class Site(NamedTuple):
@@ -89,7 +89,7 @@ def on_behalf_of(caller: Mark) -> Iterator[None]:
 class Handle:
     """What a native pointer is to a real binding."""
 
-    __slots__ = ("_depth", "_freed", "_made", "_operands", "_owner", "_width", "address", "kind")
+    __slots__ = ("_depth", "_dropped", "_freed", "_made", "_operands", "_owner", "_width", "address", "kind")
 
     def __init__(self, kind: str, made: Mark) -> None:
         self.address = next(_addresses)
@@ -98,6 +98,8 @@ class Handle:
         self._owner: ref[Owner] | None = None
         self._made = made
         self._freed: Mark | None = None
+        # How many collections there had been when the resource became unreachable.
+        self._dropped: int | None = None
         self._operands: tuple[Handle, ...] = ()
         self._depth = self._width = 0
         ledger._table[self.address] = self
@@ -112,6 +114,15 @@ class Handle:
         return None if self._owner is None else self._owner()
 
     @property
+    def is_garbage(self) -> bool:
+        """Whether the resource is unreachable, and the handle waits for `collect_garbage`."""
+        return self._dropped == ledger._collections
+
+    @property
+    def is_live(self) -> bool:
+        return self.address in ledger._table or self.is_garbage
+
+    @property
     def made(self) -> Site:
         return _site(self._made)
 
@@ -122,7 +133,10 @@ class Handle:
     def free(self, place: Mark) -> bool:
         """Free the handle and take it from its owner. Only the first call does, and returns true."""
         if ledger._table.pop(self.address, None) is None:
-            return False
+            if not self.is_garbage:
+                return False
+            self._dropped = None
+            ledger.garbage -= 1
         self._freed = place
         ledger.freed += 1
         self.disown()
@@ -143,7 +157,7 @@ class Handle:
                 self._width = operand._width
         # Links alone would keep every step of `x = x + 1`; flattening at every step would take quadratic time.
         if self._depth > self._width + _HISTORY_SLACK:
-            self._operands = tuple(self.recorded())
+            self._operands = tuple(handle for handle in self.recorded() if not handle.is_garbage)
             self._depth, self._width = 0, len(self._operands)
 
     def recorded(self) -> list[Handle]:
@@ -155,20 +169,21 @@ class Handle:
             if handle.address not in seen:
                 seen[handle.address] = handle
                 pending.extend(handle._operands)
-        return [seen[address] for address in sorted(seen) if address in ledger._table]
+        return [seen[address] for address in sorted(seen) if seen[address].is_live]
 
 
 class Ledger:
     """Counts of the process's handles.
 
     As on a JVM, dropping the last reference to a resource does not free its handle: that waits for
-    `collect_garbage`. Until then the handle is only counted, in `garbage`.
+    `collect_garbage`. Until then the handle is counted in `garbage`, and `dispose_deps` can still free it.
     """
 
     def __init__(self) -> None:
         self.created = 0
         self.freed = 0
         self.garbage = 0
+        self._collections = 0
         self._table: dict[int, Handle] = {}
 
     @property
@@ -184,11 +199,13 @@ class Ledger:
         """Free the handles of unreachable resources, and say how many there were."""
         gc.collect()
         count, self.garbage = self.garbage, 0
+        self._collections += 1
         self.freed += count
         return count
 
     def _abandon(self, handle: Handle) -> None:
         if self._table.pop(handle.address, None) is not None:
+            handle._dropped = self._collections
             self.garbage += 1
 
 

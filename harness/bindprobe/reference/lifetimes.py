@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar, Self
 
@@ -21,26 +21,26 @@ class DisposedError(MXNetError):
 class _Current(threading.local):
     def __init__(self) -> None:
         self.scopes: list[Owner] = []
-        self.collected: dict[int, Resource] | None = None
+        self.collectors: list[dict[int, Resource]] = []
 
 
 current = _Current()
 
 
 @contextmanager
-def scoped_by(scopes: list[Owner], collected: dict[int, Resource] | None) -> Iterator[None]:
-    """Replace the thread's scopes and its collector's list for a block."""
-    before = current.scopes, current.collected
-    current.scopes, current.collected = scopes, collected
+def scoped_by(scopes: list[Owner]) -> Iterator[None]:
+    """Replace the thread's scopes, and hide its collector, for a block."""
+    before = current.scopes, current.collectors
+    current.scopes, current.collectors = scopes, []
     try:
         yield
     finally:
-        current.scopes, current.collected = before
+        current.scopes, current.collectors = before
 
 
 def unscoped() -> AbstractContextManager[None]:
     """Hide the thread's scopes and collector, for what must outlive the call that happens to make it."""
-    return scoped_by([], None)
+    return scoped_by([])
 
 
 class Resource:
@@ -52,7 +52,7 @@ class Resource:
 
     def __init__(self, *, collect: bool = True) -> None:
         self._handle = Handle(type(self).__name__, mark())
-        self._parts: Owner | None = None
+        self._parts: Parts | None = None
         self._join(collect)
 
     def __del__(self, abandon: Callable[[Handle], None] = ledger._abandon) -> None:
@@ -100,12 +100,12 @@ class Resource:
         """Join this thread's innermost scope and its collector."""
         if current.scopes:
             current.scopes[-1]._take(self)
-        if collect and self._collectable and current.collected is not None:
-            current.collected[self._handle.address] = self
+        if collect and self._collectable and current.collectors:
+            current.collectors[-1][self._handle.address] = self
 
     def _leave_collector(self) -> None:
-        if current.collected is not None:
-            current.collected.pop(self._handle.address, None)
+        if current.collectors:
+            current.collectors[-1].pop(self._handle.address, None)
 
     def _free(self, place: Mark) -> None:
         if self._handle.free(place) and self._parts is not None:
@@ -122,16 +122,20 @@ class Resource:
 
     def _record(self, *operands: object) -> Self:
         """Note the operands of the operator that made this array. Scalars among them are passed over."""
-        handles = [operand._handle for operand in operands if isinstance(operand, Resource)]
-        self._handle.record(handles)
-        if handles and (owner := handles[0].owner) is not None:
+        resources = [operand for operand in operands if isinstance(operand, Resource)]
+        self._handle.record([resource._handle for resource in resources])
+        return self._follow(resources[0]) if resources else self
+
+    def _follow(self, source: Resource) -> Self:
+        """Go to the manager of the array that this one was made from, if it has one."""
+        if (owner := source._handle.owner) is not None:
             owner._derived(self)
         return self
 
     def _adopt(self, parts: object) -> None:
         """Take the resources in `parts` from their scope and collector: they now end when this one does."""
         if self._parts is None:
-            self._parts = Owner()
+            self._parts = Parts(self._handle)
         for part in resources_in(parts):
             self._parts._take(part)
             part._leave_collector()
@@ -147,13 +151,13 @@ class Owner:
     """Holds resources and frees them together. A resource has one owner at most."""
 
     def __init__(self) -> None:
-        self._members: dict[int, Resource] = {}
+        self._members: MutableMapping[int, Resource] = {}
         self._closed = False
 
     @property
     def resources(self) -> list[Resource]:
         """The live members, oldest first."""
-        return [self._members[address] for address in sorted(self._members)]
+        return [member for _, member in sorted(self._members.items())]
 
     @property
     def is_closed(self) -> bool:
@@ -176,6 +180,14 @@ class Owner:
         self._closed = True
         for member in self.resources:
             member._free(place)
+
+
+class Parts(Owner):
+    """What a resource has made for itself: an executor's arrays, or an updater's states."""
+
+    def __init__(self, whole: Handle) -> None:
+        super().__init__()
+        self.whole = whole
 
 
 def resources_in(value: object) -> list[Resource]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self, TypeVar
+from weakref import WeakValueDictionary
 
-from bindprobe.reference.ledger import mark
-from bindprobe.reference.lifetimes import Owner, Resource, current, expect_resource, resources_in
+from bindprobe.reference.ledger import Handle, Mark, activity, mark
+from bindprobe.reference.lifetimes import Owner, Parts, Resource, current, expect_resource, resources_in, scoped_by
 
 T = TypeVar("T")
 
@@ -68,8 +70,14 @@ class ResourceScope(Owner):
             resource._handle.disown()
 
     def move_to_outer_scope(self, resource: Resource) -> None:
-        """Hand a member to the scope around this one, or to nobody if there is none. Others stay where they are."""
-        if expect_resource(resource)._handle.owner is not self:
+        """Hand a member, or a part of one, to the scope around this one, or to nobody if there is none.
+
+        Other resources stay where they are.
+        """
+        owner = expect_resource(resource)._handle.owner
+        while isinstance(owner, Parts):
+            owner = owner.whole.owner
+        if owner is not self:
             return
         depth = self._depth()
         if depth:
@@ -88,7 +96,8 @@ class ResourceScope(Owner):
 
     def _run(self, body: Callable[[], T]) -> T:
         result = body()
-        for resource in resources_in(result):
+        # Members first: a part that is returned beside its executor stays a part.
+        for resource in sorted(resources_in(result), key=lambda resource: resource._handle.owner is not self):
             self.move_to_outer_scope(resource)
         return result
 
@@ -106,3 +115,42 @@ class ResourceScope(Owner):
     def _require_open(self) -> None:
         if self._closed:
             raise RuntimeError("This ResourceScope is closed. Open a new one.")
+
+
+class _SweepingScope(ResourceScope):
+    def __init__(self) -> None:
+        outer = current.scopes[-1] if current.scopes else None
+        super().__init__()
+        self._members = WeakValueDictionary()
+        # Shared with the scope around, so that what outlives one epoch is freed after a later one.
+        self._seen: set[Handle] = outer._seen if isinstance(outer, _SweepingScope) else set()
+
+    def _take(self, resource: Resource) -> None:
+        super()._take(resource)
+        self._seen.add(resource._handle)
+
+    def _free_members(self, place: Mark) -> None:
+        self._closed = True
+        for handle in self._seen:
+            if handle.is_garbage:
+                handle.free(place)
+        self._seen -= {handle for handle in self._seen if not handle.is_live}
+        for survivor in self.resources:
+            survivor._handle.disown()
+            survivor._join()
+
+
+@contextmanager
+def sweeping(ending: str) -> Iterator[ResourceScope]:
+    """A scope that the engine opens around the script's own code, such as callbacks and iterators.
+
+    Python's MXNet opens none, so this one frees only what nothing refers to any more. The rest goes to the caller's
+    scope and collector.
+    """
+    scope = _SweepingScope()
+    try:
+        with scoped_by(current.scopes):
+            yield scope
+    finally:
+        with activity(ending):
+            scope.close()
