@@ -1,0 +1,45 @@
+"""Reading the files that users name, and writing results so that none is ever half there."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import webencodings
+
+from bindprobe.errors import CannotCheck, UsageError
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > limit:
+        raise UsageError(f"{path} is larger than the limit of {limit / 2**20:g} MiB.")
+    return data
+
+
+def decoded(data: bytes) -> tuple[str, str]:
+    """Text with plain newlines, and the name of its encoding: UTF-8 unless a byte-order mark says otherwise."""
+    text, encoding = webencodings.decode(data, "utf-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n"), encoding.name
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, making its folder if need be."""
+    special = path.exists() and not path.is_file()  # such as /dev/stdout
+    path = path if special else path.resolve()
+    draft = path if special else path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text, "utf-8", "backslashreplace")
+            if not special:
+                draft.replace(path)
+        finally:
+            if not special:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CannotCheck(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,0 +1,5 @@
+"""Running one case in a disposable process, watched from outside.
+
+Three processes take part. The supervisor (the caller's) asks and judges; a monitor, which it starts, traces the
+target and cleans up after it; and the target runs the case. Only the target imports the library under test.
+"""

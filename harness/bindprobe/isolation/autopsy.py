@@ -1,0 +1,75 @@
+"""Examining a case that has crashed, hung or outgrown its memory, before its processes are killed."""
+
+from __future__ import annotations
+
+import signal
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from bindprobe.isolation import maps, processes, ptrace
+from bindprobe.isolation.messages import Ending
+from bindprobe.isolation.stacks import threads_of
+from bindprobe.isolation.tracer import Fault
+from bindprobe.isolation.watch import Watch
+from bindprobe.outcome import Thread
+
+_MAX_PROCESSES = 16
+
+
+def examine(ending: Ending, root: int, watch: Watch) -> None:
+    """Add stacks to an ending. The threads that were looked at stay stopped."""
+    if fault := watch.tracer.crash:
+        _examine_crash(ending, fault, root, watch)
+    elif ending.how in ("timeout", "memory"):
+        _examine_living(ending, root, watch)
+
+
+def _examine_crash(ending: Ending, fault: Fault, root: int, watch: Watch) -> None:
+    assert ending.signal
+    tids: set[int] = set()
+    child = None
+    with suppress(psutil.Error):
+        process = psutil.Process(fault.pid)
+        tids.update(processes.threads(process))
+        child = None if fault.pid == root else process.name()
+    stopped = watch.tracer.freeze(tids | {root})
+    ending.mappings = space = maps.mappings(fault.tid)
+    overflowed = fault.signal == signal.SIGSEGV and maps.is_stack_overflow(space, fault.registers.sp, fault.address)
+    ending.signal = replace(ending.signal, overflowed_stack=overflowed and fault.code > 0, child=child)
+
+    # Rewind past any handler, and past a call through a bad pointer, from which nothing can be unwound.
+    with suppress(OSError):
+        in_code = maps.holding(space, fault.registers.pc, "x")
+        ptrace.set_registers(fault.tid, fault.registers if in_code else fault.registers.before_call(fault.tid))
+    ending.threads = threads_of(fault.pid, list(dict.fromkeys([fault.tid, fault.pid])), stopped)
+    if child:
+        ending.threads += threads_of(root, [root], stopped)
+
+
+def _examine_living(ending: Ending, root: int, watch: Watch) -> None:
+    family = processes.tree(root, watch.spared)
+    busy = watch.busy_threads if ending.how == "timeout" else _hungry_threads(family)
+    members = {process.pid: processes.threads(process) for process in family}
+    pids = sorted(members, key=lambda pid: pid != root and not set(members[pid]) & set(busy[:1]))[:_MAX_PROCESSES]
+    stopped = watch.tracer.freeze({tid for pid in pids for tid in members[pid]})
+    found = [thread for pid in pids if members[pid] for thread in threads_of(pid, members[pid], stopped)]
+
+    def suspicion(thread: Thread) -> tuple[bool, ...]:
+        # In a deadlock, the thread that blocks while it holds the GIL is the one that stops the others.
+        return thread.id in busy, bool(thread.holds_gil), thread.id == root, thread.id in busy[:1]
+
+    if found:
+        failing = max(found, key=suspicion)
+        ending.threads = [
+            replace(thread, state="running" if thread.id in busy else "blocked")
+            for thread in sorted(found, key=lambda thread: (thread is not failing, thread.id != root))
+        ]
+
+
+def _hungry_threads(family: list[psutil.Process]) -> list[int]:
+    with suppress(psutil.Error, ValueError):
+        tids = processes.threads(max(family, key=lambda process: process.memory_info().rss))
+        return [tid for tid in tids if processes.state(tid) == psutil.STATUS_RUNNING]
+    return []

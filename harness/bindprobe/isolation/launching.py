@@ -1,0 +1,63 @@
+"""Turning a case into the process that runs it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bindprobe.environments.python import interpreter, is_built
+from bindprobe.errors import UsageError
+from bindprobe.files import decoded, read_bytes
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.messages import Launch
+from bindprobe.isolation.session import SOURCE_ROOT
+from bindprobe.outcome import Script
+
+MAX_SCRIPT_BYTES = 8 * 2**20
+TARGET = Path(__file__).with_name("target")
+
+
+def read_script(path: Path) -> tuple[Script, bytes | str]:
+    """A script as it is shown, and as the worker compiles it."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, not a script. For reproducer folders, use `bindprobe replay`.")
+    data = read_bytes(path, MAX_SCRIPT_BYTES)
+    text, encoding = decoded(data)
+    if "\0" in text:
+        raise UsageError(
+            f"{path} holds zero bytes: it is a program, or UTF-16 without a byte-order mark. "
+            f"Save it as UTF-8 or, to run a program, use `bindprobe run -- COMMAND`."
+        )
+    # Bytes let Python honour a coding declaration, but it cannot read UTF-16 itself.
+    return Script(os.path.abspath(path), text), data if encoding == "utf-8" else text
+
+
+def job_for(path: str, source: bytes | str, args: Sequence[str] = ()) -> dict[str, Any]:
+    folder = os.path.dirname(os.path.realpath(path))
+    return {"path": path, "folder": folder, "source": source, "args": list(args), "hooks": []}
+
+
+def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
+    """Builds the case's environment if need be, and raises CannotCheck if that fails."""
+    environment = case.environment
+    python = interpreter(environment)
+    variables = {**os.environ, "PYTHONUNBUFFERED": "1"}  # Output from just before a crash is the most useful.
+    if is_built(environment):  # A pinned release must not be shadowed by what the caller has lying about.
+        variables = {name: value for name, value in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    if is_built(environment) or environment.python:
+        variables["PATH"] = os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)])
+        variables.pop("VIRTUAL_ENV", None)
+        if (python.parent.parent / "pyvenv.cfg").exists():
+            variables["VIRTUAL_ENV"] = str(python.parent.parent)
+
+    command = [str(python), str(TARGET / "worker.py")] if job else list(case.args)
+    launch = Launch(command, variables | dict(case.variables), os.path.abspath(case.cwd or "."), case.limits, job)
+    if environment.reference:
+        if job is None:
+            raise UsageError("The reference engine can stand in only under a script, not under a command.")
+        launch.add_hook(TARGET / "reference.py", source_root=SOURCE_ROOT)
+    for instrument in case.instruments:
+        instrument.prepare(launch, scratch)
+    return launch

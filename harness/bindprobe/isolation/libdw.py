@@ -1,0 +1,62 @@
+"""A ctypes binding of the parts of elfutils' libdw that unwind a stack and name its frames.
+
+The library is the copy in pystack's wheel. pystack's own unwinder drops frames that have no name, which in a
+stripped library is all of them, and refuses a process that is not Python.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+from pystack import _pystack
+
+# With this set, libdw would fetch debug information over the network while a target waits.
+os.environ.pop("DEBUGINFOD_URLS", None)
+_library = ctypes.CDLL(_pystack.__file__)
+
+AT_NAME, AT_CALL_FILE, AT_CALL_LINE, AT_LINKAGE_NAME = 0x03, 0x58, 0x59, 0x6E
+TAG_INLINED_SUBROUTINE, TAG_SUBPROGRAM = 0x1D, 0x2E
+
+FrameCallback = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
+Opaque = c_uint64 * 4
+"""Room for a Dwarf_Die or a Dwarf_Attribute."""
+
+
+class Symbol(ctypes.Structure):
+    _fields_ = (("head", c_uint64), ("value", c_uint64), ("size", c_uint64))
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _library))
+
+
+_FINDERS = ("dwfl_linux_proc_find_elf", "dwfl_standard_find_debuginfo")
+CALLBACKS = (c_void_p * 4)(*(ctypes.cast(_library[name], c_void_p) for name in _FINDERS))
+
+_P = c_void_p
+begin = _function("dwfl_begin", _P, _P)
+end = _function("dwfl_end", None, _P)
+report_process = _function("dwfl_linux_proc_report", c_int, _P, c_int)
+report_file = _function("dwfl_report_elf", _P, _P, c_char_p, c_char_p, c_int, c_uint64, c_bool)
+report_end = _function("dwfl_report_end", c_int, _P, _P, _P)
+attach = _function("dwfl_linux_proc_attach", c_int, _P, c_int, c_bool)
+thread_frames = _function("dwfl_getthread_frames", c_int, _P, c_int, FrameCallback, _P)
+frame_pc = _function("dwfl_frame_pc", c_bool, _P, _P, _P)
+module_at = _function("dwfl_addrmodule", _P, _P, c_uint64)
+module_info = _function("dwfl_module_info", c_char_p, _P, _P, _P, _P, _P, _P, _P, _P)
+symbol_at = _function("dwfl_module_addrinfo", c_char_p, _P, c_uint64, _P, _P, _P, _P, _P)
+line_at = _function("dwfl_module_getsrc", _P, _P, c_uint64)
+line_info = _function("dwfl_lineinfo", c_char_p, _P, _P, _P, _P, _P, _P)
+unit_at = _function("dwfl_module_addrdie", _P, _P, c_uint64, _P)
+scopes_at = _function("dwarf_getscopes", c_int, _P, c_uint64, _P)
+scopes_around = _function("dwarf_getscopes_die", c_int, _P, _P)
+tag = _function("dwarf_tag", c_int, _P)
+attribute = _function("dwarf_attr_integrate", _P, _P, c_int, _P)
+as_text = _function("dwarf_formstring", c_char_p, _P)
+as_number = _function("dwarf_formudata", c_int, _P, _P)
+source_files = _function("dwarf_getsrcfiles", c_int, _P, _P, _P)
+source_file = _function("dwarf_filesrc", c_char_p, _P, c_size_t, _P, _P)
+free = _function("free", None, _P)

@@ -1,0 +1,47 @@
+"""A process's address space."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+_NEAR = 256 * 1024
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str
+    offset: int
+    path: str
+
+
+def mappings(pid: int) -> tuple[Mapping, ...]:
+    """Empty if the process has gone."""
+    try:
+        with open(f"/proc/{pid}/maps", "rb") as file:
+            rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in file]
+    except OSError:
+        return ()
+    return tuple(
+        Mapping(int(start, 16), int(end, 16), permissions, int(offset, 16), "".join(path))
+        for span, permissions, offset, _, _, *path in rows
+        for start, end in [span.split("-")]
+    )
+
+
+def code_files(space: tuple[Mapping, ...]) -> list[str]:
+    """The paths of the program and the libraries that are loaded."""
+    return [each.path for each in space if "x" in each.permissions and each.path.startswith("/")]
+
+
+def holding(space: tuple[Mapping, ...], address: int, permission: str) -> Mapping | None:
+    return next((each for each in space if each.start <= address < each.end and permission in each.permissions), None)
+
+
+def is_stack_overflow(space: tuple[Mapping, ...], sp: int, address: int) -> bool:
+    """Whether a fault at `address` was a thread running off the low end of its stack."""
+    stack = holding(space, sp, "w")
+    if stack is None:
+        return bool(space) and -_NEAR < address - sp < 64 * _NEAR
+    return sp - _NEAR < address < stack.start

@@ -1,0 +1,89 @@
+"""What the supervisor and its monitor say to each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bindprobe.isolation.maps import Mapping
+from bindprobe.outcome import Thread
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    seconds: float
+    memory: int | None = None
+    """Resident bytes of the whole process tree; None is most of what the machine has free."""
+
+
+@dataclass(slots=True)
+class Launch:
+    """Start a fresh process. Instruments may change any of this before it is sent."""
+
+    command: list[str]
+    variables: dict[str, str]
+    cwd: str
+    limits: Limits
+    job: dict[str, Any] | None = None
+    """For a command that starts the worker: the script and its hooks."""
+    serve: bool = False
+    """Whether the job only sets up a fork server."""
+    list_libraries: bool = False
+
+    def add_hook(self, path: object, **options: object) -> None:
+        """Have the worker call `install(worker, **options)` in the file at `path`. The options are plain data."""
+        if self.job is not None:
+            self.job["hooks"].append((str(path), options))
+
+
+@dataclass(frozen=True, slots=True)
+class Fork:
+    """Run one case in the fork server."""
+
+    job: dict[str, Any]
+    limits: Limits
+    finalize: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    number: int
+    code: int | None = None
+    address: int | None = None
+    overflowed_stack: bool = False
+    child: str | None = None
+    """The name of the process, if it was not the case's own."""
+
+
+@dataclass(slots=True)
+class Ending:
+    """The bare facts of how a case ended."""
+
+    how: Literal["exit", "signal", "timeout", "memory", "ready"]
+    """`ready` is a fork server that has finished its set-up."""
+    seconds: float
+    exit_code: int | None = None
+    signal: Signal | None = None
+    spinning: bool = False
+    memory_limit: int | None = None
+    threads: list[Thread] = field(default_factory=list)
+    """The failing thread first, then the main thread; for a hang, then all the others."""
+    stdout: str = ""
+    stderr: str = ""
+    line: int | None = None
+    """The breadcrumb, if the worker left one."""
+    records: list[tuple[str, Any]] = field(default_factory=list)
+    mappings: tuple[Mapping, ...] = ()
+    """The address space of the process that crashed."""
+    libraries: tuple[str, ...] | None = None
+    """If they were asked for and ptrace is allowed: the paths of the code that the case's processes had loaded."""
+    untraced: str | None = None
+    """Why ptrace could not be used."""
+    stragglers: int = 0
+    final: bool = True
+    """False while the stacks are still to come. Reading a damaged process can kill the reader."""
+    serving: bool = False
+    """Whether a fork server is waiting for the next case."""
+
+    def recorded(self, kind: str) -> list[Any]:
+        return [value for recorded_kind, value in self.records if recorded_kind == kind]

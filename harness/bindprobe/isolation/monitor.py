@@ -1,0 +1,205 @@
+"""The monitor: a small process between the supervisor and its targets.
+
+It is a process of its own because ptrace and `wait` cannot be shared with the caller's threads, and because it must
+outlive a killed supervisor just long enough to end the targets. It stops when its socket closes.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+
+from bindprobe.errors import BindprobeError, CannotCheck
+from bindprobe.isolation import maps, processes, ptrace
+from bindprobe.isolation.board import Board
+from bindprobe.isolation.messages import Ending, Fork, Launch
+from bindprobe.isolation.output import Capture
+from bindprobe.isolation.watch import Watch
+
+
+class _Server:
+    """The monitor's end of a fork server; isolation/target/server.py is the other."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.channel, self.far_end = socket.socketpair()
+        self.pid = 0
+        self.words: list[int] = []
+        """The id of the waiting or running fork, then its wait status, then the id of the next."""
+        self._watch = watch
+        watch.on_readable(self.channel.fileno(), self._read)
+
+    def _read(self) -> None:
+        data = b""
+        with suppress(ConnectionError):
+            data = self.channel.recv(64)
+        self.words += memoryview(data).cast("I")
+        if not data:
+            self._watch.forget(self.channel.fileno())
+
+    def status(self, word: int) -> int | None:
+        """A word from the server once it has come, or the server's own wait status if it died first."""
+        return self.words[word] if len(self.words) > word else self._watch.tracer.exits.get(self.pid)
+
+    def close(self) -> None:
+        self._watch.forget(self.channel.fileno())
+        self.channel.close()
+
+
+class Monitor:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._requests = connection.makefile("rb")
+        self._request: Launch | Fork | None = None
+        self._watch = Watch()
+        self._board = Board()
+        self._stdout, self._stderr = Capture(), Capture()
+        self._server: _Server | None = None
+        self._untraced: str | None = None
+        self._libraries: dict[str, None] | None = None
+        for capture in (self._stdout, self._stderr):
+            self._watch.on_readable(capture.reader, capture.drain)
+        self._watch.on_readable(connection.fileno(), self._receive)
+
+    def serve(self) -> None:
+        while True:
+            while self._request is None:
+                self._watch.step(None)
+            request, self._request = self._request, None
+            try:
+                self._send(self._launch(request) if isinstance(request, Launch) else self._fork(request))
+            except BindprobeError as error:
+                self._send(error)
+            except Exception:
+                self._send(CannotCheck(f"bindprobe's monitor failed:\n{traceback.format_exc()}"))
+
+    def stop(self) -> None:
+        self._watch.forget(self._connection.fileno())
+        self._end_all()
+
+    def _receive(self) -> None:
+        try:
+            self._request = pickle.load(self._requests)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            sys.exit()
+
+    def _send(self, reply: Ending | BindprobeError) -> None:
+        try:
+            self._connection.sendall(pickle.dumps(reply))
+        except OSError:
+            sys.exit()
+
+    def _begin(self) -> None:
+        self._watch.tracer.reset()
+        self._stdout.clear()
+        self._stderr.clear()
+
+    def _launch(self, launch: Launch) -> Ending:
+        self._end_all()
+        self._begin()
+        watch, tracer = self._watch, self._watch.tracer
+        self._libraries = {} if launch.list_libraries else None
+        tracer.before_exit = self._note_libraries if launch.list_libraries else None
+        self._server = server = _Server(watch) if launch.serve else None
+        passed = [self._board.descriptor] if launch.job else []
+        passed += [server.far_end.fileno()] if server else []
+
+        def attach(pid: int) -> None:
+            self._untraced = "BINDPROBE_PTRACE is 0" if os.environ.get("BINDPROBE_PTRACE") == "0" else None
+            try:
+                if not self._untraced:
+                    tracer.attach(pid)
+            except OSError as error:
+                self._untraced = error.strerror
+            self._board.post(launch.job, untraced=bool(self._untraced))
+
+        root = processes.spawn(launch, [self._stdout.writer, self._stderr.writer], passed, attach)
+        if server:
+            server.pid = root
+            server.far_end.close()
+            ending = watch.until_end(root, launch.limits, lambda: 0 if server.words else tracer.exits.get(root))
+            if server.words and ending.how == "exit":
+                watch.spared = processes.children()
+                ending.how, ending.serving = "ready", True
+                return self._collect(ending)
+        else:
+            ending = watch.until_end(root, launch.limits, lambda: tracer.exits.get(root))
+        self._examine(ending, root)
+        ending.stragglers = self._end_all()
+        return self._collect(ending)
+
+    def _fork(self, fork: Fork) -> Ending:
+        server, watch = self._server, self._watch
+        assert server
+        # The server may have died, or been crashed by a thread of its own, since the last case.
+        while not watch.tracer.crash and server.status(0) is None:
+            watch.step(None)
+        if watch.tracer.crash or server.pid in watch.tracer.exits:
+            self._end_all()
+            return Ending("ready", 0.0)
+        self._begin()
+        self._board.post(fork.job, untraced=bool(self._untraced))
+        root = server.words[0]
+        server.channel.send(b"F" if fork.finalize else b"Q")
+        ending = watch.until_end(root, fork.limits, lambda: server.status(1))
+        crash = watch.tracer.crash
+        self._examine(ending, root)
+        ending.serving = not (crash and crash.pid in watch.spared)
+        if server.status(1) is None:
+            processes.kill(root)
+        while ending.serving and server.status(1) is None:
+            watch.step(None)
+        ending.serving &= server.pid not in watch.tracer.exits
+        del server.words[:2]
+        ending.stragglers = processes.sweep(watch.spared, watch.step) if ending.serving else self._end_all()
+        watch.tracer.crash = None
+        return self._collect(ending)
+
+    def _examine(self, ending: Ending, root: int) -> None:
+        if ending.how == "exit":
+            return
+        ending.final = False
+        self._send(self._collect(ending))
+        ending.final = True
+        from bindprobe.isolation.autopsy import examine  # pystack is slow to import, and most cases pass
+
+        examine(ending, root, self._watch)
+        for process in processes.tree(root, self._watch.spared) if self._libraries is not None else ():
+            self._note_libraries(process.pid)
+
+    def _note_libraries(self, tid: int) -> None:
+        if self._libraries is not None:
+            self._libraries |= dict.fromkeys(maps.code_files(maps.mappings(tid)))
+
+    def _end_all(self) -> int:
+        """End every process that is left, and count them."""
+        if self._server:
+            self._server.close()
+        self._server, self._watch.spared = None, ()
+        return processes.sweep((), self._watch.step)
+
+    def _collect(self, ending: Ending) -> Ending:
+        ending.stdout, ending.stderr = self._stdout.text(), self._stderr.text()
+        ending.line, ending.records, ending.untraced = self._board.line, self._board.records(), self._untraced
+        ending.libraries = None if self._libraries is None or self._untraced else tuple(self._libraries)
+        return ending
+
+
+def main(descriptor: str, scratch: str) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit())
+    ptrace.adopt_orphans()
+    connection = socket.socket(fileno=int(descriptor))
+    connection.set_inheritable(False)
+    monitor = Monitor(connection)
+    try:
+        monitor.serve()
+    except SystemExit:
+        monitor.stop()
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)

@@ -1,0 +1,139 @@
+"""The few Linux calls that Python's `os` lacks: ptrace and prctl."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+
+WAIT_ALL = 0x40000000
+"""The flag that makes `wait` report threads as well as processes."""
+SYSCALL_STOP = 0x85
+EVENTS_OF_BIRTH = (1, 2, 3)
+EVENT_EXIT = 6
+EVENT_STOP = 128
+
+_SYSGOOD, _FORK, _VFORK, _CLONE, _EXIT, _EXITKILL = 1, 2, 4, 8, 0x40, 0x100000
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_NT_PRSTATUS = 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.restype = ctypes.c_long
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+
+
+class Request(IntEnum):
+    PEEKDATA = 2
+    CONT = 7
+    SINGLESTEP = 9
+    SYSCALL = 24
+    GETEVENTMSG = 0x4201
+    GETSIGINFO = 0x4202
+    GETREGSET = 0x4204
+    SETREGSET = 0x4205
+    SEIZE = 0x4206
+    INTERRUPT = 0x4207
+    LISTEN = 0x4208
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """Where an architecture keeps its registers, and its numbers for `exit` and `exit_group`."""
+
+    count: int
+    pc: int
+    sp: int
+    syscall: int
+    exits: tuple[int, int]
+    link: int | None = None
+
+
+_LAYOUTS = {"x86_64": _Layout(27, 16, 19, 15, (60, 231)), "aarch64": _Layout(34, 32, 31, 8, (93, 94), link=30)}
+_layout = _LAYOUTS.get(os.uname().machine, _LAYOUTS["x86_64"])
+
+
+@dataclass(frozen=True, slots=True)
+class Registers:
+    values: tuple[int, ...]
+
+    @property
+    def pc(self) -> int:
+        return self.values[_layout.pc]
+
+    @property
+    def sp(self) -> int:
+        return self.values[_layout.sp]
+
+    @property
+    def is_exiting(self) -> bool:
+        """At a system-call stop, whether the call ends the thread or its process."""
+        return self.values[_layout.syscall] in _layout.exits
+
+    def before_call(self, tid: int) -> Registers:
+        """For a thread that has just called a bad address, the registers of the call instruction."""
+        values = list(self.values)
+        if _layout.link is None:
+            values[_layout.pc], values[_layout.sp] = word_at(tid, self.sp) - 1, self.sp + 8
+        else:
+            values[_layout.pc] = values[_layout.link] - 4
+        return Registers(tuple(value % 2**64 for value in values))
+
+
+def request(what: Request, tid: int, address: int = 0, data: int = 0) -> int:
+    ctypes.set_errno(0)
+    result: int = _libc.ptrace(what, tid, address, data)
+    if error := result == -1 and ctypes.get_errno():
+        raise OSError(error, os.strerror(error))
+    return result
+
+
+def seize(pid: int, *, exits: bool = False) -> None:
+    """Trace a process and all that it starts. They are killed if the tracer dies."""
+    if os.uname().machine not in _LAYOUTS:
+        raise OSError(0, f"the registers of {os.uname().machine} are not known")
+    request(Request.SEIZE, pid, data=_SYSGOOD | _FORK | _VFORK | _CLONE | _EXITKILL | (_EXIT if exits else 0))
+
+
+def word_at(tid: int, address: int) -> int:
+    return request(Request.PEEKDATA, tid, address) % 2**64
+
+
+def newborn(tid: int) -> int:
+    """At a fork or clone event, the id of the new thread."""
+    message = ctypes.c_ulong()
+    request(Request.GETEVENTMSG, tid, data=ctypes.addressof(message))
+    return message.value
+
+
+def signal_details(tid: int) -> tuple[int, int]:
+    """The code and the fault address of the signal that stopped a thread."""
+    info = ctypes.create_string_buffer(128)
+    request(Request.GETSIGINFO, tid, data=ctypes.addressof(info))
+    code, address = struct.unpack_from("8xiQ", info)
+    return code, address
+
+
+def registers(tid: int) -> Registers:
+    values = (ctypes.c_uint64 * _layout.count)()
+    _transfer(Request.GETREGSET, tid, values)
+    return Registers(tuple(values))
+
+
+def set_registers(tid: int, wanted: Registers) -> None:
+    _transfer(Request.SETREGSET, tid, (ctypes.c_uint64 * _layout.count)(*wanted.values))
+
+
+def _transfer(what: Request, tid: int, values: ctypes.Array[ctypes.c_uint64]) -> None:
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(values), ctypes.sizeof(values))
+    request(what, tid, _NT_PRSTATUS, ctypes.addressof(vector))
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant whose own parent dies, so that a daemon cannot slip away."""
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(9), 0, 0, 0)

@@ -1,0 +1,114 @@
+"""The supervisor's end of a monitor."""
+
+from __future__ import annotations
+
+import atexit
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from bindprobe.errors import BindprobeError, CannotCheck
+from bindprobe.isolation.messages import Ending, Fork, Launch
+
+SOURCE_ROOT = str(Path(__file__).parents[2])
+
+_EXAMINATION_SECONDS = 60
+_CLOSING_SECONDS = 15
+# Appended, so that this copy of bindprobe is found even if it is not installed, and shadows nothing if it is.
+_START = "import sys; sys.path.append(sys.argv[1]); from bindprobe.isolation.monitor import main; main(*sys.argv[2:])"
+_open: set[Session] = set()
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise CannotCheck(
+            f"Running a case needs Linux, and this is {sys.platform}. Use a Linux machine, container or WSL; "
+            "`bindprobe triage` and `bindprobe report` work here."
+        )
+
+
+class Session:
+    """A monitor and a scratch folder, for one case at a time. Closing it ends every process that it started."""
+
+    def __init__(self) -> None:
+        require_linux()
+        self.scratch = Path(tempfile.mkdtemp(prefix="bindprobe-"))
+        self._monitor: subprocess.Popen[bytes] | None = None
+        _open.add(self)
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        self.scratch.mkdir(mode=0o700, exist_ok=True)
+        self._connection, far_end = socket.socketpair()
+        self._replies = self._connection.makefile("rb")
+        with far_end:
+            self._monitor = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, SOURCE_ROOT, str(far_end.fileno()), self.scratch],
+                pass_fds=[far_end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    @property
+    def is_alive(self) -> bool:
+        return self._monitor is not None
+
+    def ask(self, request: Launch | Fork) -> Ending:
+        if self not in _open:
+            raise CannotCheck("The run was interrupted.")
+        if not self.is_alive:
+            self._start()
+        reply: Ending | BindprobeError | None = None
+        try:
+            self._connection.settimeout(request.limits.seconds + _EXAMINATION_SECONDS)
+            self._connection.sendall(pickle.dumps(request))
+            while isinstance(reply := pickle.load(self._replies), Ending) and not reply.final:
+                self._connection.settimeout(_EXAMINATION_SECONDS)
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            self._stop()
+            if not isinstance(reply, Ending):
+                raise CannotCheck("The process that was watching the case was killed or stopped answering.") from error
+        except BaseException:  # Interrupted: the case must not run on.
+            self._stop()
+            raise
+        if isinstance(reply, BindprobeError):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        _open.discard(self)
+        self._stop()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _stop(self) -> None:
+        monitor, self._monitor = self._monitor, None
+        if monitor is None:
+            return
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        with suppress(subprocess.TimeoutExpired):
+            monitor.wait(_CLOSING_SECONDS)
+        monitor.kill()
+        monitor.wait()
+        self._replies.close()
+        self._connection.close()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Sessions in other threads, which Ctrl-C does not reach."""
+    for session in list(_open):
+        session.close()

@@ -1,0 +1,111 @@
+"""One stack for each thread, with Python's frames in place of the interpreter's."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pystack.engine import get_process_threads
+from pystack.types import NativeFrame, PyThread, frame_type
+
+from bindprobe.blame import fold_recursion, is_runtime
+from bindprobe.isolation.native import Unwinder
+from bindprobe.outcome import Frame, Thread
+from bindprobe.symbols import function_name
+
+_INNERMOST, _OUTERMOST = 400, 100
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+def threads_of(pid: int, tids: Sequence[int], stopped: Collection[int]) -> list[Thread]:
+    """The stacks of some threads of a process. Only those that are stopped have native frames."""
+    python = {thread.tid: thread for thread in _python_threads(pid)}
+    with Unwinder(pid) as unwinder:
+        return [
+            Thread(
+                id=tid,
+                name=_name(tid),
+                holds_gil=python[tid].holds_the_gil > 0 if tid in python else None,
+                frames=_merged(unwinder.stack(tid) if tid in stopped else [], python.get(tid)),
+            )
+            for tid in tids
+        ]
+
+
+def merged_frames(thread: PyThread) -> tuple[Frame, ...]:
+    """The stack of a thread that pystack unwound itself, as it does for a core file."""
+    native = [
+        Frame(
+            "native",
+            function_name(frame.symbol.removesuffix(" (inlined)")),
+            os.path.basename(frame.library) or None,
+            frame.path if frame.linenumber else None,
+            frame.linenumber or None,
+        )
+        for frame in reversed(thread.native_frames)
+    ]
+    return _merged(native, thread)
+
+
+def _python_threads(pid: int) -> list[PyThread]:
+    logging.getLogger("pystack").setLevel(logging.CRITICAL + 1)
+    with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
+        return get_process_threads(pid, stop_process=False)
+    return []
+
+
+def _name(tid: int) -> str | None:
+    with suppress(OSError):
+        return Path(f"/proc/{tid}/comm").read_text("utf-8", "replace").strip()
+    return None
+
+
+def _merged(native: Sequence[Frame], thread: PyThread | None) -> tuple[Frame, ...]:
+    evaluations = _evaluations(thread) if thread else []
+    version = thread.python_version if thread else None
+    kinds = {frame: _kind(frame, version) for frame in set(native)}
+    frames: list[Frame] = []
+    for frame in native:
+        kind = kinds[frame]
+        # Plumbing is kept at the very top, where it is the place of the fault, and wherever Python has no frames.
+        if kind is NativeFrame.FrameType.OTHER or not frames or not thread:
+            frames.append(frame)
+        if kind is NativeFrame.FrameType.EVAL and evaluations:
+            frames += evaluations.pop()
+    frames += [frame for evaluation in reversed(evaluations) for frame in evaluation]
+    folded = fold_recursion(_without_worker(frames))
+    return folded[:_INNERMOST] + folded[_INNERMOST:][-_OUTERMOST:]
+
+
+def _kind(frame: Frame, version: tuple[int, int] | None) -> NativeFrame.FrameType:
+    if not is_runtime(frame):
+        return NativeFrame.FrameType.OTHER
+    return frame_type(NativeFrame(0, frame.function or "", "", 0, 0, ""), version)
+
+
+def _evaluations(thread: PyThread) -> list[list[Frame]]:
+    """The Python frames that each native call of the interpreter is running: outermost call first."""
+    evaluations: list[list[Frame]] = []
+    for frame in thread.all_frames:
+        if frame.is_entry or not evaluations:
+            evaluations.append([])
+        if not frame.is_shim:
+            code = frame.code
+            evaluations[-1].append(Frame("python", code.scope, file=code.filename, line=code.location.lineno or None))
+    return [evaluation[::-1] for evaluation in evaluations]
+
+
+def _without_worker(frames: list[Frame]) -> list[Frame]:
+    """The stack as it would be without bindprobe's code in the target, and without the start-up that led there."""
+    kept = [frame for frame in frames if not _is_ours(frame.file)]
+    if len(kept) < len(frames) and any(not is_runtime(frame) for frame in kept):
+        while is_runtime(kept[-1]):
+            kept.pop()
+    return kept
+
+
+def _is_ours(file: str | None) -> bool:
+    return bool(file and file.startswith(_PACKAGE) and os.path.basename(os.path.dirname(file)) == "target")

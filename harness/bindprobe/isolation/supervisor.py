@@ -1,0 +1,82 @@
+"""The one way to run a case: in a fresh process, to an Outcome."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.session import Session, require_linux
+from bindprobe.outcome import Outcome, Verdict
+
+MAX_REPEAT = 1_000_000
+
+
+def run_case(case: Case, repeat: int = 1) -> Outcome:
+    """Run a case `repeat` times, and describe its commonest failure. What cannot be run is `unchecked`."""
+    if not 1 <= repeat <= MAX_REPEAT:
+        raise UsageError(f"A case can be repeated from 1 to {MAX_REPEAT} times, not {repeat}.")
+    if not (case.script or case.args):
+        raise UsageError("Name a script, or give a command after `--`.")
+    tally = Tally()
+    try:
+        require_linux()
+        with Session() as session:
+            _run_into(tally, case, repeat, session)
+    except CannotCheck as error:
+        tally.add(unchecked(case, str(error)))
+    return replace(tally.summary(), rerun=case.command_line(options=["--repeat", str(repeat)] if repeat > 1 else []))
+
+
+def _run_into(tally: Tally, case: Case, repeat: int, session: Session) -> None:
+    # Imported here, while the monitor starts up beside us, and never where cases cannot run.
+    from bindprobe.isolation.launching import job_for, launch_for, read_script
+    from bindprobe.isolation.verdicts import judge
+
+    script, source = read_script(case.script) if case.script else (None, b"")
+    for _ in range(repeat):
+        launch = launch_for(case, script and job_for(script.path, source, case.args), session.scratch)
+        outcome = judge(session.ask(launch), case, script, session.scratch)
+        tally.add(outcome)
+        if outcome.verdict is Verdict.UNCHECKED:
+            return
+
+
+def unchecked(case: Case, reason: str) -> Outcome:
+    return Outcome(Verdict.UNCHECKED, case.source, message=reason, runs=0, failures=0, environment=case.environment.label)
+
+
+class Tally:
+    """Repeated runs of one case, keeping one outcome of each kind."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, Outcome] = {}
+
+    def add(self, outcome: Outcome) -> None:
+        key = outcome.signature or outcome.verdict
+        self._counts[key] += 1
+        self._examples.setdefault(key, outcome)
+
+    def summary(self) -> Outcome:
+        ranked = sorted(self._counts, key=lambda key: (_rank(self._examples[key].verdict), -self._counts[key]))
+        failing = [key for key in ranked if self._examples[key].verdict.is_finding]
+        chosen = self._examples[ranked[0]]
+        return replace(
+            chosen,
+            runs=self._counts.total() - self._counts[Verdict.UNCHECKED],
+            failures=sum(self._counts[key] for key in failing),
+            notes=(*chosen.notes, *self._variety(failing)),
+        )
+
+    def _variety(self, failing: Sequence[str]) -> list[str]:
+        if len(failing) < 2:
+            return []
+        kinds = ", ".join(f"{self._counts[key]} as {key}" for key in failing[:10])
+        return [f"The runs failed in {len(failing)} ways, of which the first is shown: {kinds}."]
+
+
+def _rank(verdict: Verdict) -> int:
+    return {Verdict.OK: 3, Verdict.UNCHECKED: 2, Verdict.ERROR: 1}.get(verdict, 0)

@@ -1,0 +1,160 @@
+"""Runs a script as `python SCRIPT` would, and notes on the board what cannot be seen from outside.
+
+It imports next to nothing, so that the script finds the interpreter as it would without bindprobe.
+The board's layout is described in isolation/board.py.
+"""
+
+from __future__ import annotations
+
+import marshal
+import mmap
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, FrameType, TracebackType
+    from typing import Any
+
+_LINE, _UNTRACED, _JOB_END, _RECORDS_END, _OVERFLOWED = range(5)
+_HEADER = 32
+_MAX_MESSAGE = 4000
+_MAX_FRAMES = 2000
+_Module = type(sys)
+
+
+class Worker:
+    """What a hook is given. A hook is a file with a function `install(worker, **options)`."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.board = mmap.mmap(descriptor, 0)
+        os.close(descriptor)
+        self.header = memoryview(self.board)[:_HEADER].cast("I")
+        self.job: dict[str, Any] = {}
+        self.before_script: list[Callable[[CodeType], None]] = []
+        self.after_script: list[Callable[[dict[str, Any]], None]] = []
+        """Called with the script's globals, if it raised nothing."""
+        self.follows_lines = bool(self.header[_UNTRACED])
+        """Whether to keep the script's current line in the board's first word."""
+        self._pid = 0
+
+    def record(self, kind: str, value: object) -> None:
+        """Pass plain data to the supervisor. It arrives even if the process dies next."""
+        if os.getpid() != self._pid:  # a process that the script forked
+            return
+        data = marshal.dumps((kind, value), 4)
+        data = len(data).to_bytes(4, "little") + data
+        start = self.header[_RECORDS_END]
+        if start + len(data) > len(self.board):
+            self.header[_OVERFLOWED] = 1
+            return
+        self.header[_RECORDS_END] = start + len(data)
+        self.board[start : start + len(data)] = data
+
+    def run_job(self) -> None:
+        """Run the script that is on the board. Raises SystemExit if it fails or exits."""
+        self._pid = os.getpid()
+        self.job = job = marshal.loads(self.board[_HEADER : self.header[_JOB_END]])
+        path = job["path"]
+        if job.get("cwd"):
+            os.chdir(job["cwd"])
+        for hook, options in job["hooks"]:
+            load(hook).install(self, **options)
+        main = sys.modules["__main__"] = _Module("__main__")
+        vars(main).update(
+            __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path), __annotations__={}
+        )
+        main.__builtins__ = sys.modules["builtins"]  # type: ignore[attr-defined]
+        sys.argv[:] = [path, *job["args"]]
+        sys.path.insert(0, job["folder"])
+        try:
+            self._execute(compile(job["source"], path, "exec", dont_inherit=True), vars(main))
+        except SystemExit as leaving:
+            if leaving.code not in (0, None):
+                self._note(leaving)
+            raise
+        except BaseException as error:
+            self._note(error)
+            trace = _past_worker(error.__traceback__)
+            # As in a plain run, what the failed frames refer to stays alive until the interpreter shuts down.
+            sys.last_type, sys.last_value, sys.last_traceback = type(error), error, trace
+            sys.excepthook(type(error), error.with_traceback(trace), trace)
+            raise SystemExit(1) from None
+
+    def _execute(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        for prepare in self.before_script:
+            prepare(code)
+        if self.follows_lines:
+            self._follow_lines(code.co_filename)
+        exec(code, namespace)
+        for finish in self.after_script:
+            finish(namespace)
+
+    def _note(self, error: BaseException) -> None:
+        frames = []
+        trace = error.__traceback__
+        while trace:
+            code = trace.tb_frame.f_code
+            if os.path.basename(os.path.dirname(code.co_filename)) != "target" or code.co_filename == self.job["path"]:
+                frames.append((code.co_name, code.co_filename, trace.tb_lineno))
+            trace = trace.tb_next
+        if isinstance(error, SyntaxError) and not frames:
+            frames.append(("<module>", self.job["path"], error.lineno or 1))
+        try:
+            message = str(error)[:_MAX_MESSAGE]
+        except Exception:
+            message = ""
+        ancestors = [kind.__name__ for kind in type(error).__mro__]
+        self.record("exception", (ancestors, "".join(message), frames[::-1][:_MAX_FRAMES]))
+
+    def _follow_lines(self, path: str) -> None:
+        import threading
+
+        header = self.header
+
+        def on_call(frame: FrameType, event: str, argument: object) -> Any:
+            return on_line if frame.f_code.co_filename == path else None
+
+        def on_line(frame: FrameType, event: str, argument: object) -> Any:
+            running = frame.f_back if event == "return" else frame
+            while running and running.f_code.co_filename != path:
+                running = running.f_back
+            header[_LINE] = (running and running.f_lineno) or 0
+            return on_line
+
+        threading.settrace(on_call)
+        sys.settrace(on_call)
+
+
+def load(path: str) -> Any:
+    """A file as a module that no import can see."""
+    loader = SourceFileLoader(f"bindprobe_{os.path.basename(path)[:-3]}", path)
+    module = _Module(loader.name)
+    module.__file__ = path
+    loader.exec_module(module)
+    return module
+
+
+def _past_worker(trace: TracebackType | None) -> TracebackType | None:
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
+    return trace
+
+
+def main() -> None:
+    here = os.path.dirname(__file__)
+    if sys.path and os.path.realpath(here) == os.path.realpath(sys.path[0]):
+        del sys.path[0]
+    board, *channel = map(int, sys.argv[1:])
+    worker = Worker(board)
+    if channel:
+        load(os.path.join(here, "server.py")).serve(worker, *channel)
+    else:
+        worker.run_job()
+
+
+if __name__ == "__main__":
+    _kept_alive = sys.modules["__main__"]
+    main()

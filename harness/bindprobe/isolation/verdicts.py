@@ -1,0 +1,133 @@
+"""From the bare facts of an ending to an Outcome."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal as signals
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bindprobe.blame import fold_recursion
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.messages import Ending, Signal
+from bindprobe.logs.causes import fault_cause
+from bindprobe.logs.last_words import LastWords, last_words
+from bindprobe.outcome import Frame, Outcome, Script, Verdict
+from bindprobe.signature import signed
+
+_SENDER_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", 0x80: "SI_KERNEL"}
+_FAULT_CODES = {
+    "SIGSEGV": "MAPERR ACCERR BNDERR PKUERR",
+    "SIGBUS": "ADRALN ADRERR OBJERR",
+    "SIGFPE": "INTDIV INTOVF FLTDIV FLTOVF FLTUND FLTRES FLTINV FLTSUB",
+    "SIGILL": "ILLOPC ILLOPN ILLADR ILLTRP PRVOPC PRVREG COPROC BADSTK",
+    "SIGTRAP": "BRKPT TRACE",
+}
+# How programs end themselves after saying why. Before any other signal, such words belong to an error that was handled.
+_DELIBERATE = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
+_TRACEBACK_END = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.]+\.)?(\w+)(?:: (.*))?", re.MULTILINE)
+
+
+def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> Outcome:
+    outcome = Outcome(
+        Verdict.OK,
+        source=case.source,
+        frames=ending.threads[0].frames if ending.threads else (),
+        stdout=ending.stdout,
+        stderr=ending.stderr,
+        exit_code=ending.exit_code,
+        seconds=round(ending.seconds, 4),
+        environment=case.environment.label,
+        script=script,
+        notes=tuple(_notes(ending)),
+    )
+    if ending.how == "memory":
+        limit = f"passed the limit of {ending.memory_limit / 1e6:,.0f} MB" if ending.memory_limit else "ran out"
+        name = ending.signal and _name(ending.signal.number)
+        outcome = replace(outcome, verdict=Verdict.OUT_OF_MEMORY, signal=name, message=f"Memory {limit}.")
+    elif ending.how == "timeout":
+        cause = "spinning" if ending.spinning else "blocked"
+        message = f"Still {cause} at the time limit, after {ending.seconds:.1f} s."
+        outcome = replace(outcome, verdict=Verdict.HANG, cause=cause, message=message, threads=tuple(ending.threads))
+    elif ending.signal:
+        outcome = _crash(outcome, ending.signal)
+    elif ending.exit_code:
+        outcome = _error(outcome, ending)
+
+    if outcome.verdict is not Verdict.OK:
+        stacks = [outcome.frames, *(thread.frames for thread in ending.threads)]
+        files = [script.path] if script else [os.path.abspath(Path(case.cwd or ".", word)) for word in case.args]
+        outcome = replace(outcome, line=_script_line(stacks, [*files, *case.args]) or ending.line)
+    for message in ending.recorded("unsupported")[:1]:
+        outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=message)
+    for instrument in case.instruments:
+        outcome = instrument.refine(outcome, ending, scratch)
+    checked = outcome.verdict is not Verdict.UNCHECKED
+    return signed(replace(outcome, runs=int(checked), failures=int(outcome.verdict.is_finding)))
+
+
+def _crash(outcome: Outcome, signal: Signal) -> Outcome:
+    name = _name(signal.number)
+    code = _code_name(name, signal.code)
+    address = signal.address if signal.code and 0 < signal.code < 0x80 else None
+    words = last_words(outcome.stderr or "") if name in _DELIBERATE else None
+    words = words or LastWords(None)
+    cause = "stack-overflow" if signal.overflowed_stack else words.cause or fault_cause(name, code, address)
+    return replace(
+        outcome,
+        verdict=Verdict.OUT_OF_MEMORY if cause == "out-of-memory" else Verdict.CRASH,
+        signal=name,
+        signal_code=code,
+        fault_address=address,
+        cause=cause,
+        exception=words.exception,
+        message=words.message,
+    )
+
+
+def _error(outcome: Outcome, ending: Ending) -> Outcome:
+    exited = f"Exited with status {ending.exit_code}."
+    outcome = replace(outcome, verdict=Verdict.ERROR, message=exited)
+    for ancestors, message, places in ending.recorded("exception")[-1:]:
+        frames = fold_recursion([Frame("python", function, file=file, line=line) for function, file, line in places])
+        if "SystemExit" in ancestors:
+            return replace(outcome, frames=frames, message=exited if message.lstrip("-").isdigit() else message)
+        verdict = Verdict.OUT_OF_MEMORY if "MemoryError" in ancestors else Verdict.ERROR
+        return replace(outcome, verdict=verdict, exception=ancestors[0], message=message or None, frames=frames)
+    if outcome.script is None:  # a command, which has no worker to ask
+        for exception, message in _TRACEBACK_END.findall(ending.stderr)[-1:]:
+            return replace(outcome, exception=exception, message=message or None)
+    return outcome
+
+
+def _script_line(stacks: Iterable[Sequence[Frame]], files: Sequence[str]) -> int | None:
+    frames = (frame for stack in stacks for frame in stack if frame.kind != "native" and frame.file in files)
+    return next((frame.line for frame in frames), None)
+
+
+def _notes(ending: Ending) -> Iterator[str]:
+    if ending.untraced:
+        yield (
+            f"ptrace is not available ({ending.untraced}), so there is no native stack or fault address, and a crash "
+            "in a child process or behind a library's own signal handler cannot be seen. In a container, allow it "
+            "with `--cap-add SYS_PTRACE`."
+        )
+    elif not ending.final:
+        yield "The process was too damaged for its stacks to be read."
+    if ending.signal and ending.signal.child:
+        yield f"The crash was in a child process ({ending.signal.child})."
+    if ending.how == "exit" and ending.stragglers:
+        yield f"Processes that the case left running were ended: {ending.stragglers}."
+
+
+def _name(number: int) -> str:
+    return signals.Signals(number).name if number in set(signals.Signals) else f"SIG{number}"
+
+
+def _code_name(signal: str, code: int | None) -> str | None:
+    if code is None or code in _SENDER_CODES:
+        return None if code is None else _SENDER_CODES[code]
+    names = _FAULT_CODES.get(signal, "").split()
+    return f"{signal[3:]}_{names[code - 1]}" if 0 < code <= len(names) else str(code)
