@@ -1,1 +1,46 @@
-"""Diagnose, reproduce and gate failures in bindings of native libraries."""
+"""Diagnose crashes in Python and JVM bindings of native libraries, and keep them from coming back."""
+
+# Names load on first use: the monitor and the worker import this package too, and must start fast.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bindprobe.api import replay, run
+    from bindprobe.environments.spec import Environment
+    from bindprobe.errors import BindprobeError, CannotCheck, UsageError
+    from bindprobe.isolation.case import Case
+    from bindprobe.isolation.forkserver import ForkServer
+    from bindprobe.outcome import Frame, Outcome, Verdict
+
+__all__ = [
+    "BindprobeError",
+    "CannotCheck",
+    "Case",
+    "Environment",
+    "ForkServer",
+    "Frame",
+    "Outcome",
+    "UsageError",
+    "Verdict",
+    "replay",
+    "run",
+]
+_HOMES = {
+    "api": ("replay", "run"),
+    "environments.spec": ("Environment",),
+    "errors": ("BindprobeError", "CannotCheck", "UsageError"),
+    "isolation.case": ("Case",),
+    "isolation.forkserver": ("ForkServer",),
+    "outcome": ("Frame", "Outcome", "Verdict"),
+}
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"bindprobe.{home}"), name)
+    raise AttributeError(f"module 'bindprobe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

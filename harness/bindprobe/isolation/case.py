@@ -60,13 +60,22 @@ class Case:
     def source(self) -> str:
         return os.fspath(self.script) if self.script else shlex.join(self.args)
 
-    def command_line(self, command: str = "run", options: Sequence[str] = ()) -> str:
-        """A shell command that runs this case through one of bindprobe's commands."""
-        words = [os.path.join(".", self.source) if self.source[0] == "-" else self.source] if self.script else []
-        words += self.environment.flags()
+    def flags(self) -> list[str]:
+        """The command-line options that ask for this environment, these limits and these instruments."""
+        words = self.environment.flags()
         words += [word for name, value in self.variables.items() for word in ("--env", f"{name}={value}")]
         words += ["--cwd", os.fspath(self.cwd)] if self.cwd else []
         words += ["--timeout", f"{self.timeout:g}"] if self.timeout != DEFAULT_TIMEOUT else []
         words += ["--memory", str(self.memory)] if self.memory else []
-        words += [flag for instrument in self.instruments for flag in instrument.flags]
-        return shlex.join(["bindprobe", command, *words, *options, *(["--", *self.args] if self.args else [])])
+        return words + [flag for instrument in self.instruments for flag in instrument.flags]
+
+    def command_line(self, command: str = "run", options: Sequence[str] = ()) -> str:
+        """A shell command that runs this case through one of bindprobe's commands."""
+        script = [as_argument(self.script)] if self.script else []
+        args = ["--", *self.args] if self.args else []
+        return shlex.join(["bindprobe", command, *script, *self.flags(), *options, *args])
+
+
+def as_argument(path: Path) -> str:
+    """A path that cannot be mistaken for an option."""
+    return os.path.join(".", path) if os.fspath(path).startswith("-") else os.fspath(path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bindprobe.errors import CannotCheck, UsageError
@@ -14,13 +14,16 @@ from bindprobe.outcome import Outcome, Verdict
 MAX_REPEAT = 1_000_000
 
 
-def run_case(case: Case, repeat: int = 1) -> Outcome:
-    """Run a case `repeat` times, and describe its commonest failure. What cannot be run is `unchecked`."""
+def run_case(case: Case, repeat: int = 1, prefer: Callable[[Outcome], bool] = lambda _: False) -> Outcome:
+    """Run a case `repeat` times, and describe one failure: one that `prefer` accepts, else the commonest.
+
+    What cannot be run is `unchecked`.
+    """
     if not 1 <= repeat <= MAX_REPEAT:
         raise UsageError(f"A case can be repeated from 1 to {MAX_REPEAT} times, not {repeat}.")
     if not (case.script or case.args):
         raise UsageError("Name a script, or give a command after `--`.")
-    tally = Tally()
+    tally = Tally(prefer)
     try:
         require_linux()
         with Session() as session:
@@ -51,17 +54,18 @@ def unchecked(case: Case, reason: str) -> Outcome:
 class Tally:
     """Repeated runs of one case, keeping one outcome of each kind."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefer: Callable[[Outcome], bool]) -> None:
+        self._prefer = prefer
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, Outcome] = {}
 
     def add(self, outcome: Outcome) -> None:
         key = outcome.signature or outcome.verdict
         self._counts[key] += 1
-        self._examples.setdefault(key, outcome)
+        self._examples[key] = min(self._examples.get(key, outcome), outcome, key=self._rank)
 
     def summary(self) -> Outcome:
-        ranked = sorted(self._counts, key=lambda key: (_rank(self._examples[key].verdict), -self._counts[key]))
+        ranked = sorted(self._counts, key=lambda key: (self._rank(self._examples[key]), -self._counts[key]))
         failing = [key for key in ranked if self._examples[key].verdict.is_finding]
         chosen = self._examples[ranked[0]]
         return replace(
@@ -77,6 +81,7 @@ class Tally:
         kinds = ", ".join(f"{self._counts[key]} as {key}" for key in failing[:10])
         return [f"The runs failed in {len(failing)} ways, of which the first is shown: {kinds}."]
 
-
-def _rank(verdict: Verdict) -> int:
-    return {Verdict.OK: 3, Verdict.UNCHECKED: 2, Verdict.ERROR: 1}.get(verdict, 0)
+    def _rank(self, outcome: Outcome) -> int:
+        if outcome.verdict.is_finding and self._prefer(outcome):
+            return -1
+        return {Verdict.OK: 3, Verdict.UNCHECKED: 2, Verdict.ERROR: 1}.get(outcome.verdict, 0)

@@ -1,0 +1,3 @@
+from bindprobe.cli import main
+
+main()

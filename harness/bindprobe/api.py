@@ -1,0 +1,67 @@
+"""The commands as functions. A failing case is an Outcome; only a request that makes no sense raises."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from bindprobe.diagnosis.hints import advise
+from bindprobe.environments.spec import Environment
+from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
+from bindprobe.isolation.supervisor import run_case
+from bindprobe.outcome import Outcome
+from bindprobe.sizes import memory_limit
+
+StrPath = str | os.PathLike[str]
+
+
+def run(
+    script: StrPath | None = None,
+    args: Iterable[StrPath] = (),
+    *,
+    requirements: Iterable[StrPath] = (),
+    overrides: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: int | str | None = None,
+    repeat: int = 1,
+) -> Outcome:
+    """Run a script, or with no script the command `args`, in a disposable process, as `bindprobe run` does.
+
+    `requirements` and `overrides` are `--with` and `--override`. Raises UsageError for bad input. What cannot be
+    run, such as a release that does not install, gives the verdict `unchecked`.
+    """
+    case = Case(
+        None if script is None else Path(script),
+        _words(args),
+        Environment(_words(requirements), _words(overrides), None if python is None else os.fspath(python)),
+        env or {},
+        None if cwd is None else Path(cwd),
+        timeout,
+        memory_limit(memory),
+    )
+    return advise(run_case(case, repeat))
+
+
+def replay(
+    *paths: StrPath,
+    examples: bool = False,
+    select: str | None = None,
+    current: bool = False,
+    python: StrPath | None = None,
+    jobs: int = 1,
+) -> list[Outcome]:
+    """Replay reproducers as `bindprobe replay` does. Each outcome's `expectation.holds` says how it went."""
+    from bindprobe.reproducers import gate, plan
+
+    settings = plan.Settings(Environment(python=None if python is None else os.fspath(python)), current=current)
+    checks = plan.checks([Path(path) for path in paths], settings, examples=examples, expression=select)
+    return [advise(outcome) for outcome in gate.replay(checks, jobs)]
+
+
+def _words(values: Iterable[StrPath]) -> tuple[str, ...]:
+    """A lone string is one word, not a sequence of letters."""
+    return (os.fspath(values),) if isinstance(values, str | os.PathLike) else tuple(map(os.fspath, values))

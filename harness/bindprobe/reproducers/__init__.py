@@ -1,0 +1,1 @@
+"""Reproducer folders, and the gate that replays them."""

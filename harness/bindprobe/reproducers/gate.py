@@ -1,0 +1,62 @@
+"""Replaying checks, and judging each against its expectation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from multiprocessing.pool import ThreadPool
+
+from bindprobe.errors import BindprobeError, CannotCheck, UsageError
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.supervisor import run_case, unchecked
+from bindprobe.outcome import Expectation, Outcome
+from bindprobe.reproducers import workspace
+from bindprobe.reproducers.comparison import differences
+from bindprobe.reproducers.plan import Check
+
+MAX_JOBS = 256
+
+
+def replay(checks: Sequence[Check], jobs: int = 1, on_done: Callable[[Outcome], None] | None = None) -> list[Outcome]:
+    """One outcome for each check, in their order. `on_done` is called in this thread as each one ends."""
+    if not 1 <= jobs <= MAX_JOBS:
+        raise UsageError(f"The number of jobs must be from 1 to {MAX_JOBS}, not {jobs}.")
+    outcomes: dict[int, Outcome] = {}
+    # This pool's threads are daemons, so Ctrl-C does not wait for a hanging case.
+    with ThreadPool(min(jobs, len(checks)) or 1) as pool:
+        for index, outcome in pool.imap_unordered(lambda index: (index, judged(checks[index])), range(len(checks))):
+            outcomes[index] = outcome
+            if on_done:
+                on_done(outcome)
+    return [outcomes[index] for index in range(len(checks))]
+
+
+def judged(check: Check) -> Outcome:
+    try:
+        outcome = _observe(check)
+    except BindprobeError as error:  # The other checks still run.
+        outcome = unchecked(check.case, str(error))
+    reproducer = check.reproducer
+    outcome = replace(outcome, source=os.fspath(reproducer.folder), rerun=check.rerun)
+    found = differences(check.expect.fields, outcome)
+    expectation = Expectation(check.name, reproducer.title, check.expect.fields, not found, found, reproducer.source)
+    return replace(outcome, expectation=expectation)
+
+
+def _observe(check: Check) -> Outcome:
+    folder, recipe = check.reproducer.folder, check.expect.recipe
+    with workspace.copy_of(folder) as copy:
+        case = replace(check.case, cwd=check.case.cwd or copy)
+        if recipe.setup:
+            workspace.set_up(recipe.setup, case, copy)
+            case = replace(case, script=copy / recipe.script)
+        return workspace.moved_back(_run(check, case), copy, folder)
+
+
+def _run(check: Check, case: Case) -> Outcome:
+    recipe, expected = check.expect.recipe, check.expect.fields
+    if recipe.mode != "run":
+        raise CannotCheck(f'This version of bindprobe cannot replay `mode = "{recipe.mode}"`.')
+    # A flaky bug may die in several ways. It is enough that one of them is the expected one.
+    return run_case(case, recipe.repeat, prefer=lambda outcome: not differences(expected, outcome))

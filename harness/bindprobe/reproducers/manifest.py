@@ -1,0 +1,185 @@
+"""reproducer.toml: reading it, and saying what is wrong with it."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from signal import Signals
+from typing import Annotated, Any, Literal, get_type_hints
+
+import msgspec
+
+from bindprobe.errors import UsageError
+from bindprobe.files import decoded, read_bytes
+from bindprobe.isolation.case import MAX_TIMEOUT
+from bindprobe.isolation.supervisor import MAX_REPEAT
+from bindprobe.outcome import Frame, Outcome, Verdict
+
+NAME = "reproducer.toml"
+MAX_BYTES = 2**20
+
+Mode = Literal["run", "guard", "leaks", "diff"]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """How to run. Each key may stand in an expectation or, as the default for all of them, at the top."""
+
+    script: Text = "repro.py"
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    mode: Mode = "run"
+    requirements: tuple[str, ...] = msgspec.field(default=(), name="with")
+    override: tuple[str, ...] = ()
+    python: Text | None = None
+    maven: tuple[str, ...] = ()
+    classpath: Text | None = None
+    reference: bool = False
+    reference_script: Text | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)] | None = None
+    memory: str | int | None = None
+    repeat: Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEAT)] = 1
+    setup: str | tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Expect:
+    recipe: Recipe
+    fields: dict[str, Any]
+    """The fields of the Outcome that are expected, `verdict` among them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reproducer:
+    folder: Path
+    title: str
+    source: str | None
+    is_example: bool
+    expectations: tuple[Expect, ...]
+
+
+_RECIPE = {field.encode_name: field.type for field in msgspec.structs.fields(Recipe)}
+_HEADING = {"title": Text, "source": str, "description": str, "example": bool, "expect": list[dict[str, Any]]}
+_OBSERVABLE = {
+    **{name: kind for name, kind in get_type_hints(Outcome).items() if name not in (*_RECIPE, "expectation")},
+    "culprit": str | dict[str, str | int],
+    "frames": list[str | dict[str, str | int]],
+}
+_SYNONYMS = {"requirements": "with", "requires": "with", "name": "title", "url": "source", "segfault": "crash"}
+_SAMPLES = {
+    "title": '"What goes wrong"',
+    "source": '"https://example.org/issues/1"',
+    "script": '"repro.py"',
+    "args": '["--size", "3"]',
+    "env": '{ NAME = "1" }',
+    "with": '["package==1.2.3"]',
+    "override": '["package==1.2.3"]',
+    "maven": '["group:artifact:1.2.3"]',
+    "python": '"3.11"',
+    "reference": "true",
+    "example": "true",
+    "timeout": "30",
+    "memory": '"500MB"',
+    "repeat": "5",
+    "setup": '"make"',
+    "line": "12",
+    "culprit": '"function_name"',
+    "frames": '["inner_function", "outer_function"]',
+}
+_CHOICES = {
+    "verdict": [verdict.value for verdict in Verdict if verdict is not Verdict.UNCHECKED],
+    "mode": ["run", "guard", "leaks", "diff"],
+}
+
+
+def load(folder: Path) -> Reproducer:
+    path = folder / NAME
+    text, _ = decoded(read_bytes(path, MAX_BYTES))
+    with blaming(path):
+        top = _parse(text)
+        if "expect" in top and not isinstance(top["expect"], list):
+            raise UsageError("`expect` must be a list of tables. Start each with [[expect]], in double brackets.")
+        _check_keys(top, _HEADING | _RECIPE, _OBSERVABLE, "belongs in an expectation. Move it below [[expect]].")
+        if "title" not in top:
+            raise UsageError(f"`title` is missing. Add `title = {_SAMPLES['title']}` above the first [[expect]].")
+        if not top.get("expect"):
+            raise UsageError('`expect` is missing. Add an [[expect]] table with a verdict, such as `verdict = "ok"`.')
+    expectations = []
+    for number, table in enumerate(top["expect"], 1):
+        with blaming(path, number):
+            expectations.append(_expect(table, top))
+    return Reproducer(folder, top["title"], top.get("source"), top.get("example", False), tuple(expectations))
+
+
+@contextmanager
+def blaming(path: Path, expectation: int | None = None) -> Iterator[None]:
+    """Put the manifest's name, and the place in it, before the message of a UsageError."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{path}{f', [[expect]] {expectation}' if expectation else ''}: {error}") from error
+
+
+def _parse(text: str) -> dict[str, Any]:
+    if "\0" in text or "\ufffd" in text:
+        raise UsageError("this is not UTF-8 text. Save it as UTF-8.")
+    try:
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise UsageError("its values are nested too deeply.") from error
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        raise UsageError(f"not valid TOML: {error}, in `{line.strip()[:200]}`. {_toml_advice(line)}") from error
+
+
+def _toml_advice(line: str) -> str:
+    if strange := re.search(r"[\u00a0\u200b\ufeff\u2018\u2019\u201c\u201d]", line):
+        return f"It holds the character U+{ord(strange[0]):04X}: retype it with plain spaces and straight quotes."
+    return 'Write `key = "text"`, each key once, and start each expectation with [[expect]].'
+
+
+def _expect(table: dict[str, Any], top: dict[str, Any]) -> Expect:
+    _check_keys(table, _OBSERVABLE | _RECIPE, _HEADING, "describes the reproducer. Move it above the first [[expect]].")
+    if "verdict" not in table:
+        raise UsageError(f"`verdict` is missing. Add it, as one of: {', '.join(_CHOICES['verdict'])}.")
+    if "signal" in table and not re.fullmatch(r"SIG\d+", table["signal"]):
+        _check_choice("signal", table["signal"], [signal.name for signal in Signals])
+    for frame in [table.get("culprit"), *table.get("frames", ())]:
+        _check_keys(frame if isinstance(frame, dict) else {}, get_type_hints(Frame), (), "")
+    recipe = {key: value for key, value in (top | table).items() if key in _RECIPE}
+    recipe["env"] = top.get("env", {}) | table.get("env", {})
+    return Expect(msgspec.convert(recipe, Recipe), {key: table[key] for key in table if key not in _RECIPE})
+
+
+def _check_keys(table: Mapping[str, Any], types: Mapping[str, Any], elsewhere: Collection[str], move: str) -> None:
+    for key, value in table.items():
+        if key not in types:
+            raise UsageError(f"`{key}` {move}" if key in elsewhere else f"unknown key `{key}`. {_suggest(key, types)}")
+        if key in _CHOICES:
+            _check_choice(key, value, _CHOICES[key])
+        try:
+            msgspec.convert(value, types[key])
+        except msgspec.ValidationError as error:
+            problem = str(error).replace(" | null", "").replace("`$", f"`{key}")
+            sample = f" Write it like `{key} = {_SAMPLES[key]}`." if key in _SAMPLES else ""
+            raise UsageError(f"bad value for `{key}`. {problem}.{sample}") from error
+
+
+def _check_choice(key: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise UsageError(f"`{key}` cannot be {value!r}. {_suggest(str(value), choices)}")
+
+
+def _suggest(word: str, choices: Collection[str]) -> str:
+    folded = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(_SYNONYMS.get(word.lower(), word.lower()[:100]), folded, n=1)
+    listing = f"Choose from: {', '.join(choices)}."
+    if not close:
+        return listing
+    return f"Did you mean `{folded[close[0]]}`?" + (f" {listing}" if len(choices) < 10 else "")

@@ -1,0 +1,68 @@
+"""The scratch copy of a reproducer folder, in which its set-up and its script run."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from bindprobe.errors import CannotCheck
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.supervisor import run_case
+from bindprobe.outcome import Outcome, Verdict
+
+MAX_FOLDER_BYTES = 2**30
+SETUP_SECONDS = 900
+
+
+@contextmanager
+def copy_of(folder: Path) -> Iterator[Path]:
+    scratch = tempfile.TemporaryDirectory(prefix="bindprobe-", ignore_cleanup_errors=True)
+    atexit.register(scratch.cleanup)  # Ctrl-C does not unwind the gate's threads.
+    try:
+        yield _copy(folder.resolve(), Path(scratch.name).resolve())
+    finally:
+        scratch.cleanup()
+        atexit.unregister(scratch.cleanup)
+
+
+def _copy(folder: Path, scratch: Path) -> Path:
+    copy = scratch / folder.name
+    try:
+        if sum(path.lstat().st_size for path in folder.rglob("*")) > MAX_FOLDER_BYTES:
+            raise CannotCheck(f"{folder} is larger than the limit of {MAX_FOLDER_BYTES // 2**30} GiB for a reproducer.")
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("__pycache__", ".git"))
+        for path in (copy, *copy.rglob("*")):  # The original may be read-only, as an installed example is.
+            path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    except OSError as error:
+        raise CannotCheck(f"Cannot copy {folder}: {error}") from error
+    return copy
+
+
+def set_up(command: str | Sequence[str], case: Case, copy: Path) -> None:
+    """Run a shell line or a list of words in the copy, with the case's interpreter first on the PATH."""
+    words = ("/bin/sh", "-c", command) if isinstance(command, str) else tuple(command)
+    environment = replace(case.environment, reference=False)
+    outcome = run_case(Case(None, words, environment, case.variables, copy, SETUP_SECONDS))
+    if outcome.verdict is Verdict.UNCHECKED:
+        raise CannotCheck(outcome.message)
+    if outcome.verdict is not Verdict.OK:
+        output = f"{outcome.stdout}{outcome.stderr}".strip()[-2000:]
+        raise CannotCheck(f"`setup` failed: {outcome.message or outcome.signal}\n{output}".strip())
+
+
+def moved_back(outcome: Outcome, copy: Path, folder: Path) -> Outcome:
+    """The outcome with the copy's paths, which are about to vanish, replaced by the folder's."""
+
+    def original(path: str) -> str:
+        return os.path.abspath(folder / Path(path).relative_to(copy)) if Path(path).is_relative_to(copy) else path
+
+    frames = tuple(replace(frame, file=frame.file and original(frame.file)) for frame in outcome.frames)
+    script = outcome.script and replace(outcome.script, path=original(outcome.script.path))
+    return replace(outcome, frames=frames, script=script)
