@@ -1,0 +1,129 @@
+"""Where a command's words go. Results go to stdout, and everything about the work in progress to stderr."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn, TextIO, cast
+
+from bindprobe.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bindprobe.cli.options import OutputOptions
+    from bindprobe.outcome import Outcome
+    from bindprobe.report.document import Document
+
+_WIDTH_IN_LOGS = 160
+
+
+def on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+class _Defused:
+    """A stream on which no text, whoever wrote it, is a command to GitHub's runner."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)", r"\g<0> ", text))
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+
+@cache
+def console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() or "COLUMNS" in os.environ else _WIDTH_IN_LOGS
+    return Console(file=cast(TextIO, _Defused(stream)) if on_github() else stream, width=width)
+
+
+def remark(message: str, style: str = "dim") -> None:
+    from bindprobe.report.terminal import text
+
+    console(stderr=True).print(text(message, style), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    remark(f"Error: {message}", "red")
+
+
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        remark(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
+
+
+def start() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("bindprobe")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Remarks())
+
+
+def check_writable(*files: Path | None) -> None:
+    """Refuse before the work is done, not after."""
+    for file in filter(None, files):
+        nearest = next(path for path in (file, *file.absolute().parents) if os.path.exists(path))
+        if nearest.is_dir() == (nearest == file):
+            raise UsageError(f"Cannot write {file}: {nearest} is {'a' if nearest.is_dir() else 'not a'} folder.")
+        if not os.access(nearest, os.W_OK):
+            raise UsageError(f"Cannot write {file}: no permission to change {nearest}.")
+
+
+def prepare(options: OutputOptions) -> None:
+    check_writable(options.report and options.report / "index.html")
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
+    """A bar on a terminal, and a line for each result in a log. Call what it yields with each outcome."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    from bindprobe.report.terminal import progress_line, text
+
+    errors = console(stderr=True)
+    columns = SpinnerColumn(), "Replaying", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance(outcome: Outcome) -> None:
+            bar.advance(task)
+            if not errors.is_terminal:
+                errors.print(text(f"[{bar.tasks[0].completed}/{total}] ") + progress_line(outcome), soft_wrap=True)
+
+        yield advance
+
+
+def show(document: Document, options: OutputOptions) -> None:
+    if options.as_json:
+        print(document.to_json(), flush=True)
+    else:
+        from bindprobe.report import terminal
+
+        terminal.show(document, console())
+
+
+def finish(document: Document, options: OutputOptions) -> NoReturn:
+    """Show the results and exit. A closed pipe does not cost the report, nor a full disk the results."""
+    try:
+        show(document, options)
+    finally:
+        if options.report:
+            from bindprobe.report import html
+
+            remark(f"Report: {html.write(document, options.report)}")
+    sys.exit(document.exit_code)

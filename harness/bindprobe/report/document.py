@@ -1,0 +1,43 @@
+"""The JSON document that every command gives, and the exit code that goes with it."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from bindprobe.outcome import Outcome, Verdict
+
+SCHEMA = 1
+
+Status = Literal["passed", "failed", "unchecked"]
+
+
+def status(outcome: Outcome) -> Status:
+    """A crash that was expected has passed."""
+    if outcome.verdict is Verdict.UNCHECKED:
+        return "unchecked"
+    good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK
+    return "passed" if good else "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    command: str
+    outcomes: Sequence[Outcome] = ()
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What this command adds at the top level."""
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(map(status, self.outcomes))
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.counts["failed"] else 3 if self.counts["unchecked"] else 0
+
+    def to_json(self) -> str:
+        outcomes = [asdict(outcome) for outcome in self.outcomes]
+        return json.dumps({"schema": SCHEMA, "command": self.command, "outcomes": outcomes, **self.extras}, indent=2)

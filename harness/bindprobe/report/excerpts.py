@@ -1,0 +1,64 @@
+"""The parts of a stack or a script that are worth a reader's attention."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from bindprobe.blame import is_runtime
+from bindprobe.outcome import Frame, Outcome, Thread
+
+_SHORTEST_FOLD = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Neighbouring frames that are shown alike."""
+
+    frames: tuple[Frame, ...]
+    repeats: int | None
+    is_runtime: bool
+
+    @property
+    def is_folded(self) -> bool:
+        return self.is_runtime and len(self.frames) >= _SHORTEST_FOLD
+
+    @property
+    def libraries(self) -> str:
+        return ", ".join(dict.fromkeys(frame.library for frame in self.frames if frame.library))
+
+
+def stretches(frames: Sequence[Frame]) -> list[Stretch]:
+    """A stack in stretches. The innermost frame says where the thread was, so it is never folded away."""
+    groups = groupby(enumerate(frames), lambda pair: (pair[1].repeats, is_runtime(pair[1]), pair[0] == 0))
+    found: list[Stretch] = []
+    for (repeats, runtime, _), pairs in groups:
+        stretch = Stretch(tuple(frame for _, frame in pairs), repeats, runtime)
+        if found and not runtime and not found[-1].is_runtime and found[-1].repeats == repeats:
+            stretch = replace(stretch, frames=found.pop().frames + stretch.frames)
+        found.append(stretch)
+    return found
+
+
+def thread_groups(threads: Sequence[Thread]) -> list[tuple[str, tuple[Frame, ...]]]:
+    """A heading and a stack for each thread, with those of a pool that all wait alike as one."""
+    alike: dict[tuple[object, ...], list[Thread]] = {}
+    for thread in threads:
+        alike.setdefault((thread.frames, thread.state, thread.holds_gil), []).append(thread)
+    groups = []
+    for first, *others in alike.values():
+        name = f"{len(others) + 1} threads like {first.id}" if others else f"Thread {first.id}"
+        facts = [first.name and f"“{first.name}”", first.state, "holds the GIL" if first.holds_gil else None]
+        groups.append((", ".join(filter(None, [name, *facts])), first.frames))
+    return groups
+
+
+def script_lines(outcome: Outcome, context: int) -> list[tuple[int, str]]:
+    """Numbered lines of the script, as far as `context` on either side of the failing one."""
+    if outcome.script is None:
+        return []
+    centre = outcome.line or 1
+    lines = outcome.script.text.removesuffix("\n").split("\n")
+    first = max(1, centre - context)
+    return list(enumerate(lines[first - 1 : centre + context], first))

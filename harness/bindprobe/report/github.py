@@ -1,0 +1,70 @@
+"""GitHub Actions: annotations on the failing lines, and a step summary."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from bindprobe.errors import CannotCheck
+from bindprobe.outcome import Outcome
+from bindprobe.report import plain, wording
+from bindprobe.report.document import Document, status
+from bindprobe.reproducers.manifest import NAME as MANIFEST
+
+_MAX_ROWS = 500  # GitHub drops a summary that is larger than 1 MiB.
+_RESULTS = {"passed": "✅ holds", "failed": "❌ fails", "unchecked": "⚠️ unchecked"}
+_DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def annotations(document: Document) -> Iterator[str]:
+    for outcome in document.outcomes:
+        if status(outcome) != "passed":
+            file, line = _place(outcome)
+            title = wording.one_line(f"{wording.name_of(outcome)} on {outcome.environment}")
+            properties = {"file": wording.printable(file), "line": str(line), "title": title}
+            listed = ",".join(f"{name}={value.translate(_PROPERTY)}" for name, value in properties.items())
+            message = wording.printable(f"{plain.reason(outcome)}\n{plain.details(outcome)}")
+            yield f"::error {listed}::{message.translate(_DATA)}"
+
+
+def _place(outcome: Outcome) -> tuple[str, int]:
+    """The failing line if there is one, and otherwise the manifest, from the root of the repository."""
+    path, line = os.path.abspath(Path(outcome.source or "", MANIFEST)), 1
+    if outcome.script and outcome.line:
+        path, line = outcome.script.path, outcome.line
+    root = os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
+    return os.path.relpath(path, root) if Path(path).is_relative_to(root) else path, line
+
+
+def step_summary(document: Document) -> str:
+    worst_first = sorted(document.outcomes, key=lambda outcome: status(outcome) == "passed")
+    lines = [
+        f"### bindprobe {document.command}: {wording.summary(document)}\n",
+        "| Result | Reproducer | Environment | Expected | Observed | Difference |\n|---|---|---|---|---|---|",
+    ]
+    for outcome in worst_first[:_MAX_ROWS]:
+        wanted = wording.expected(outcome.expectation.expected) if outcome.expectation else ""
+        cells = [wording.name_of(outcome), outcome.environment, wanted, wording.observed(outcome), plain.reason(outcome)]
+        lines.append(f"| {_RESULTS[status(outcome)]} | {' | '.join(_cell(cell or '') for cell in cells)} |")
+    if len(worst_first) > _MAX_ROWS:
+        lines.append(f"\nAnd {len(worst_first) - _MAX_ROWS:,} more.")
+    return "\n".join(lines) + "\n\n"
+
+
+def _cell(text: str) -> str:
+    return re.sub(r"[\\`*~\[\]<>|&$@#]|(?<![^\W_])_|_(?![^\W_])", _entity, wording.one_line(text, 300))
+
+
+def _entity(match: re.Match[str]) -> str:
+    return f"&#{ord(match[0])};"
+
+
+def append_step_summary(document: Document, path: str) -> None:
+    try:
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(step_summary(document))
+    except OSError as error:
+        raise CannotCheck(f"Cannot write the step summary {path}: {error.strerror}.") from error

@@ -1,0 +1,173 @@
+"""Outcomes for a person at a terminal: what died, where, and what to try next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from bindprobe.outcome import Frame, Outcome, Verdict
+from bindprobe.report import excerpts, wording
+from bindprobe.report.document import Document, status
+
+_STATUS_STYLES = {"passed": "green", "failed": "bold red", "unchecked": "bold yellow"}
+_STATUS_WORDS = {"passed": "holds", "failed": "FAILS", "unchecked": "UNCHECKED"}
+_KIND_STYLES = {"python": "cyan", "java": "magenta", "native": ""}
+_OUTPUT_LINES = 20
+_STACK_LINES = 40
+_MESSAGE_LINES = 12
+_LINE_WIDTH = 400
+
+
+def text(content: str, style: str = "") -> Text:
+    """The only way that text reaches the console, so that none is read as markup or as a control sequence."""
+    return Text(wording.printable(content), style, overflow="fold")
+
+
+def show(document: Document, console: Console) -> None:
+    is_gate = document.command == "replay"
+    for outcome in document.outcomes:
+        if not (is_gate and status(outcome) == "passed"):
+            for part in _diagnosis(outcome):
+                # Unwrapped, so that commands and output can be copied.
+                console.print(part, soft_wrap=isinstance(part, Text))
+            if is_gate:
+                console.print()
+    if is_gate:
+        console.print(_table(document.outcomes))
+        worst = {0: "passed", 1: "failed", 3: "unchecked"}[document.exit_code]
+        console.print(text(f"\n{wording.summary(document)}.", _STATUS_STYLES[worst]))
+
+
+def progress_line(outcome: Outcome) -> Text:
+    state = status(outcome)
+    name = wording.one_line(f"{wording.name_of(outcome)} on {outcome.environment}", _LINE_WIDTH)
+    return text(f"{_STATUS_WORDS[state]} ", _STATUS_STYLES[state]) + text(name, "not bold default")
+
+
+def _table(outcomes: Sequence[Outcome]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold underline")
+    for heading in ("Reproducer", "Environment", "Expected", "Observed"):
+        table.add_column(heading, overflow="fold")
+    table.add_column("Result", no_wrap=True)
+    for outcome in outcomes:
+        wanted = wording.expected(outcome.expectation.expected) if outcome.expectation else ""
+        cells = [wording.name_of(outcome), outcome.environment or "", wanted, wording.observed(outcome)]
+        table.add_row(*map(text, cells), text(_STATUS_WORDS[status(outcome)], _STATUS_STYLES[status(outcome)]))
+    return table
+
+
+def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
+    if outcome.verdict is Verdict.OK:
+        yield from _output(outcome, None)
+    if outcome.expectation:
+        yield progress_line(outcome)
+        differences = outcome.expectation.differences if status(outcome) == "failed" else ()
+        for line in (outcome.expectation.title, *differences):
+            yield _indented(text(line))
+    yield _headline(outcome)
+    yield _facts(outcome)
+    if outcome.line and (lines := excerpts.script_lines(outcome, context=2)):
+        yield Text()
+        for number, line in lines:
+            marker, style = (">", "bold red") if number == outcome.line else (" ", "dim")
+            yield text(f"  {marker} {number:>4} | {line[:_LINE_WIDTH]}", style)
+    for heading, frames in excerpts.thread_groups(outcome.threads) or [("Stack, innermost first", outcome.frames)]:
+        if frames:
+            yield _heading(heading)
+            yield from _stack(frames, outcome.culprit)
+    if outcome.verdict is not Verdict.OK:
+        yield from _output(outcome, _OUTPUT_LINES)
+    if outcome.notes:
+        yield _heading("Notes")
+        yield _bullets(outcome.notes)
+    if outcome.hints:
+        yield _heading("What to try next")
+        yield _bullets([hint.text for hint in outcome.hints])
+    if outcome.rerun and status(outcome) == "failed":
+        yield _heading("Run it again")
+        yield text(f"  {outcome.rerun}")
+
+
+def _headline(outcome: Outcome) -> Text:
+    style = {Verdict.OK: "green", Verdict.UNCHECKED: "yellow"}.get(outcome.verdict, "red")
+    path = outcome.script.path.rpartition("/")[2] if outcome.expectation and outcome.script else outcome.source
+    place = f"at {path}:{outcome.line}" if outcome.line and outcome.script else f"in {path}"
+    words = filter(None, [wording.what_happened(outcome), place])
+    headline = text(outcome.verdict.value, f"bold {style}")
+    return headline + text(f": {wording.one_line(' '.join(words), _LINE_WIDTH)}", "default")
+
+
+def _facts(outcome: Outcome) -> RenderableType:
+    is_checked = outcome.verdict is not Verdict.UNCHECKED
+    facts = {
+        "Reason": None if is_checked else outcome.message,
+        "Message": "\n".join((outcome.message or "").split("\n")[:_MESSAGE_LINES]) if is_checked else None,
+        "Line": None if outcome.script or not outcome.line else str(outcome.line),
+        "Culprit": outcome.culprit and wording.blamed(outcome.culprit),
+        "Fault": wording.fault(outcome),
+        "Rate": wording.flake_rate(outcome),
+        "Ran on": outcome.environment,
+        "Signature": outcome.signature,
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    for label, value in facts.items():
+        if value:
+            grid.add_row(label, text(value))
+    return _indented(grid)
+
+
+def _stack(frames: Sequence[Frame], culprit: Frame | None) -> Iterator[Text]:
+    lines = []
+    for stretch in excerpts.stretches(frames):
+        if stretch.is_folded:
+            lines.append(text(f"           … {len(stretch.frames)} runtime frames in {stretch.libraries}", "dim"))
+        else:
+            lines += [_frame(frame, stretch.is_runtime, frame == culprit) for frame in stretch.frames]
+        if stretch.repeats:
+            cycle = wording.counted(len(stretch.frames), "frame")
+            lines.append(text(f"           ↻ recursion: the {cycle} above, {stretch.repeats:,} times", "yellow"))
+    if (excess := len(lines) - _STACK_LINES) > 1:
+        lines[_STACK_LINES - 10 : -10] = [text(f"           … {excess} more; --json and --report have all", "dim")]
+    yield from lines
+
+
+def _frame(frame: Frame, is_runtime: bool, is_culprit: bool) -> Text:
+    style = "bold red" if is_culprit else "dim" if is_runtime else _KIND_STYLES[frame.kind]
+    return Text.assemble(
+        text(f"  {'>' if is_culprit else ' '} {frame.kind:<6} ", "dim"),
+        text(wording.one_line(wording.frame_name(frame), 120), style),
+        text(f"  {wording.one_line(wording.frame_place(frame))}".rstrip(), "dim"),
+    )
+
+
+def _output(outcome: Outcome, limit: int | None) -> Iterator[Text]:
+    for name, stream in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
+        if not stream:
+            continue
+        lines = wording.printable(stream).removesuffix("\n").split("\n")
+        if limit:
+            yield _heading(f"{name}, last {limit} lines" if len(lines) > limit else name)
+            lines = [line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]}…" for line in lines[-limit:]]
+        else:
+            yield text(name, "bold")
+        yield text("\n".join(f"  | {line}" for line in lines))
+
+
+def _heading(title: str) -> Text:
+    return text(f"\n{title}", "bold")
+
+
+def _bullets(items: Sequence[str]) -> RenderableType:
+    grid = Table.grid(padding=(0, 1))
+    for item in items:
+        grid.add_row("-", text(item))
+    return _indented(grid)
+
+
+def _indented(content: RenderableType) -> RenderableType:
+    return Padding(content, (0, 0, 0, 2), expand=False)

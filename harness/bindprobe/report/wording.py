@@ -1,0 +1,102 @@
+"""How outcomes are put into words, the same in every view."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bindprobe.outcome import Frame, Outcome
+from bindprobe.report.document import Document
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Text that neither drives a terminal nor breaks XML: colours are dropped, and other controls spelt out."""
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], plain)
+
+
+def one_line(text: str, limit: int = 160) -> str:
+    line = " ".join(printable(text[: limit * 10]).split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def what_happened(outcome: Outcome) -> str:
+    """Such as `SIGABRT, uncaught std::out_of_range`; empty if the verdict says it all."""
+    cause = outcome.cause and outcome.cause.replace("-", " ")
+    if outcome.cause == "uncaught-exception" and outcome.exception:
+        return ", ".join(filter(None, [outcome.signal, f"uncaught {outcome.exception}"]))
+    return ", ".join(filter(None, [outcome.signal, cause, outcome.exception]))
+
+
+def observed(outcome: Outcome) -> str:
+    """The outcome in one phrase."""
+    details = [what_happened(outcome), outcome.line and f"line {outcome.line}", flake_rate(outcome)]
+    return _with_details(outcome.verdict, [str(detail) for detail in details if detail])
+
+
+def expected(fields: Mapping[str, Any]) -> str:
+    details = [
+        str(value) if name in ("signal", "exception", "cause") else f"{name} {one_line(str(value), 60)}"
+        for name, value in fields.items()
+        if name != "verdict"
+    ]
+    return _with_details(fields["verdict"], details)
+
+
+def _with_details(verdict: str, details: list[str]) -> str:
+    return f"{verdict}: {', '.join(details)}" if details else str(verdict)
+
+
+def flake_rate(outcome: Outcome) -> str | None:
+    return f"failed {outcome.failures} of {outcome.runs} runs" if (outcome.runs or 0) > 1 else None
+
+
+def fault(outcome: Outcome) -> str | None:
+    """What the kernel said about the signal."""
+    if outcome.fault_address is None:
+        return None
+    return f"{outcome.signal_code or outcome.signal} at address {outcome.fault_address:#x}"
+
+
+def frame_name(frame: Frame) -> str:
+    if frame.function:
+        return frame.function
+    return (frame.library or "?") + ("" if frame.offset is None else f"+{frame.offset:#x}")
+
+
+def frame_place(frame: Frame) -> str:
+    """Where a frame's code is, less what its name already says and the folder that packages are installed in."""
+    file = frame.file and re.sub(r".*/(?:(?:site|dist)-packages|lib/python[\d.]+t?)/", "", frame.file)
+    if file and (frame.kind == "native" or file.startswith("/")):
+        file = file.rpartition("/")[2]
+    source = file and (f"{file}:{frame.line}" if frame.line else file)
+    return " ".join(filter(None, [source, frame.function and frame.library]))
+
+
+def blamed(frame: Frame) -> str:
+    return f"{frame.function} ({frame_place(frame)})" if frame.function and frame_place(frame) else frame_name(frame)
+
+
+def name_of(outcome: Outcome) -> str:
+    return outcome.expectation.reproducer if outcome.expectation else outcome.source or "unknown source"
+
+
+def summary(document: Document) -> str:
+    counts, total = document.counts, len(document.outcomes)
+    if document.command != "replay":
+        verdicts = [outcome.verdict.value for outcome in document.outcomes]
+        return ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts)) or "No results"
+    parts = [
+        f"{counts['passed']} of {counted(total, 'expectation')} held",
+        f"{counts['failed']} failed" if counts["failed"] else "",
+        f"{counts['unchecked']} could not be checked" if counts["unchecked"] else "",
+    ]
+    return ", ".join(filter(None, parts))
