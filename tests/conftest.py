@@ -1,10 +1,33 @@
-import pytest
+import subprocess
+import textwrap
 
-from bindprobe.environments.python import interpreter
-from support import MXNET
+import pytest
+from playwright.sync_api import sync_playwright
+
+from support import DATA, need, write
 
 
 @pytest.fixture(scope="session")
-def mxnet_python():
-    """The interpreter of an environment with real MXNet 1.9.1."""
-    return interpreter(MXNET)
+def faults(tmp_path_factory):
+    """A native library with one planted fault of each kind."""
+    library = tmp_path_factory.mktemp("native") / "libfaults.so"
+    subprocess.run([need("g++"), "-g", "-shared", "-fPIC", "-pthread", DATA / "faults.cpp", "-o", library], check=True)
+    return library
+
+
+@pytest.fixture
+def script(tmp_path, faults):
+    """Writes a script whose first line loads the faulty library as `lib`, so that its own text starts at line 2."""
+
+    def make(text, name="case.py", library=faults):
+        prelude = f"import ctypes, os, sys; lib = ctypes.CDLL({str(library)!r})\n"
+        return write(tmp_path / name, prelude + textwrap.dedent(text).lstrip("\n"))
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = need("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

@@ -6,15 +6,17 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
+import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
-
-from bindprobe.environments.spec import Environment
 
 ROOT = Path(__file__).parent.parent
 BINDPROBE = [sys.executable, "-m", "bindprobe"]
-MXNET = Environment(requirements=("mxnet==1.9.1", "numpy<1.24"), python="3.11")
+DATA = ROOT / "tests/data"
+CRASH = "import ctypes\nctypes.string_at(8)\n"
 
 
 def missing(reason):
@@ -46,3 +48,39 @@ def cli_json(command, *arguments, **options):
     done = cli(command, "--json", *arguments, **options)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
+
+
+def reproducer(folder, manifest, script=CRASH):
+    """A reproducer folder. Its manifest gets a title unless it has one."""
+    text = textwrap.dedent(manifest)
+    write(folder / "reproducer.toml", text if "title" in text else f'title = "A planted fault"\n{text}')
+    write(folder / "repro.py", script)
+    return folder
+
+
+def wheel(folder, name, version="1.0", code="", requires=()):
+    """A real wheel with one module."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", f"version = {version!r}\n{code}")
+        archive.writestr(f"{info}/METADATA", "\n".join(metadata) + "\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
