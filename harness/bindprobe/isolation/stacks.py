@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pystack.engine import get_process_threads
 from pystack.types import NativeFrame, PyThread, frame_type
 
 from bindprobe.blame import fold_recursion, is_runtime
 from bindprobe.isolation.native import Unwinder
+from bindprobe.isolation.python_frames import python_threads
 from bindprobe.outcome import Frame, Thread
-from bindprobe.symbols import function_name
 
 _INNERMOST, _OUTERMOST = 400, 100
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
@@ -22,7 +20,7 @@ _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 def threads_of(pid: int, tids: Sequence[int], stopped: Collection[int]) -> list[Thread]:
     """The stacks of some threads of a process. Only those that are stopped have native frames."""
-    python = {thread.tid: thread for thread in _python_threads(pid)}
+    python = {thread.tid: thread for thread in python_threads(pid, is_stopped=bool(stopped))}
     with Unwinder(pid) as unwinder:
         return [
             Thread(
@@ -33,28 +31,6 @@ def threads_of(pid: int, tids: Sequence[int], stopped: Collection[int]) -> list[
             )
             for tid in tids
         ]
-
-
-def merged_frames(thread: PyThread) -> tuple[Frame, ...]:
-    """The stack of a thread that pystack unwound itself, as it does for a core file."""
-    native = [
-        Frame(
-            "native",
-            function_name(frame.symbol.removesuffix(" (inlined)")),
-            os.path.basename(frame.library) or None,
-            frame.path if frame.linenumber else None,
-            frame.linenumber or None,
-        )
-        for frame in reversed(thread.native_frames)
-    ]
-    return _merged(native, thread)
-
-
-def _python_threads(pid: int) -> list[PyThread]:
-    logging.getLogger("pystack").setLevel(logging.CRITICAL + 1)
-    with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
-        return get_process_threads(pid, stop_process=False)
-    return []
 
 
 def _name(tid: int) -> str | None:

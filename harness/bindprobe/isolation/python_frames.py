@@ -1,0 +1,76 @@
+"""Python's frames, from pystack, including those with names that pystack cannot read.
+
+pystack reads only ASCII strings: it garbles or drops a frame whose file, function or any variable has another letter
+in its name, which loses the whole stack under a home folder such as /home/josé. Its log gives the address of each
+string that it visits. So each such string is decoded here and overwritten with an ASCII stand-in, and pystack reads
+again. That is done only to a stopped process, which is killed next.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from pystack.engine import get_process_threads
+from pystack.types import PyThread
+
+_VISIT = re.compile(r"Handling unicode object .* address (0x[0-9a-f]+)")
+_MAX_READINGS = 50
+_MAX_LENGTH = 4096
+# PyASCIIObject, on 64-bit builds with a GIL
+_LENGTH_AT, _STATE_AT = 16, 32
+_KIND_SHIFT, _KIND_BITS, _COMPACT, _ASCII = 2, 0b11100, 0x20, 0x40
+_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+
+
+class _Visits(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.addresses: set[int] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if visit := _VISIT.match(record.msg):
+            self.addresses.add(int(visit[1], 16))
+
+
+def python_threads(pid: int, *, is_stopped: bool) -> list[PyThread]:
+    """Empty if the process is not Python, or cannot be read."""
+    visits = _Visits()
+    logger = logging.getLogger("pystack")
+    logger.handlers, logger.propagate = [visits], False
+    logger.setLevel(logging.DEBUG)
+    threads: list[PyThread] = []
+    names: dict[str, str] = {}
+    with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
+        for _ in range(_MAX_READINGS):
+            threads = list(get_process_threads(pid, stop_process=False))
+            if not (is_stopped and _substitute(pid, visits.addresses, threads[0].python_version or (3, 0), names)):
+                break
+    for frame in (frame for thread in threads for frame in thread.all_frames if names):
+        file, function = frame.code.filename, frame.code.scope
+        frame.code = replace(frame.code, filename=names.get(file, file), scope=names.get(function, function))
+    return threads
+
+
+def _substitute(pid: int, addresses: set[int], version: tuple[int, int], names: dict[str, str]) -> bool:
+    """Overwrite the strings that are not ASCII, noting in `names` what each stand-in means. Says if there were any."""
+    ascii_text_at, wide_text_at = (40, 56) if version >= (3, 12) else (48, 72)
+    known = len(names)
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as file:
+        memory = file.fileno()
+        for address in addresses:
+            header = os.pread(memory, _STATE_AT + 1, address)
+            length, state = int.from_bytes(header[_LENGTH_AT : _LENGTH_AT + 8], "little"), header[_STATE_AT]
+            width = (state & _KIND_BITS) >> _KIND_SHIFT
+            if state & (_COMPACT | _ASCII) != _COMPACT or width not in _ENCODINGS or not 0 < length <= _MAX_LENGTH:
+                continue
+            stand_in = f"<name {len(names)}>"
+            text = os.pread(memory, length * width, address + wide_text_at)
+            names[stand_in] = text.decode(_ENCODINGS[width], "surrogatepass")
+            os.pwrite(memory, len(stand_in).to_bytes(8, "little"), address + _LENGTH_AT)
+            os.pwrite(memory, bytes([state & ~_KIND_BITS | 1 << _KIND_SHIFT | _ASCII]), address + _STATE_AT)
+            os.pwrite(memory, stand_in.encode() + b"\0", address + ascii_text_at)
+    return len(names) > known

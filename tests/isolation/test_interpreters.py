@@ -1,0 +1,32 @@
+"""The worker and the stack reader, on the oldest and on newer interpreters."""
+
+import pytest
+
+import bindprobe
+from bindprobe import Case, Environment, ForkServer
+from support import CRASH, missing, write
+
+
+@pytest.fixture(scope="module", params=["3.8", "3.11", "3.13"])
+def python(request, tmp_path_factory):
+    path = write(tmp_path_factory.mktemp("version") / "case.py", "import sys; print(sys.version)")
+    outcome = bindprobe.run(path, python=request.param)
+    if outcome.verdict == "unchecked":
+        missing(outcome.message)
+    assert outcome.stdout.startswith(f"{request.param}.")
+    return request.param
+
+
+@pytest.mark.parametrize("name", ["plain", "größe", "日本", "𠮷"])
+def test_a_stack_is_whole_in_any_alphabet(python, script, name):
+    path = script(f"def {name}({name}_x):\n    lib.write_null()\n{name}(1)", f"{name}/case.py")
+    outcome = bindprobe.run(path, python=python)
+    assert (outcome.verdict, outcome.line, outcome.culprit.function) == ("crash", 3, "write_null")
+    stack = [(frame.function, frame.file, frame.line) for frame in outcome.frames if frame.kind == "python"]
+    assert stack == [(name, str(path), 3), ("<module>", str(path), 4)]
+
+
+def test_the_fork_server_runs(python):
+    with ForkServer("import ctypes", Case(environment=Environment(python=python))) as server:
+        outcomes = [server.run(text) for text in ("pass", CRASH, "\n\n1 / 0")]
+    assert [(outcome.verdict, outcome.line) for outcome in outcomes] == [("ok", None), ("crash", 2), ("error", 3)]
