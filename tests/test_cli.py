@@ -42,7 +42,7 @@ def test_a_command_follows_the_dashes():
 
 
 def test_a_terminal_without_unicode_still_gets_the_diagnosis(script):
-    done = cli("run", script("print('é')\nlib.ping(0)"), env={"PYTHONIOENCODING": "ascii"})
+    done = cli("run", script("os.write(1, 'é'.encode())\nlib.ping(0)"), env={"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, "stack overflow" in done.stdout) == (1, True)
 
 
@@ -95,7 +95,9 @@ def test_the_library_under_test_stays_out_of_the_supervisor(tmp_path):
 
 
 def test_another_system_is_told_plainly(tmp_path):
-    pretend = "import typer, rich.console\nsys.platform = 'darwin'\nsys.modules['pystack'] = sys.modules['fcntl'] = None"
+    pretend = (
+        "import zoneinfo, rich.console\nsys.platform = 'darwin'\nsys.modules['pystack'] = sys.modules['fcntl'] = None"
+    )
     done = run_main(pretend, "run", write(tmp_path / "case.py", "pass"), "--json")
     (outcome,) = json.loads(done.stdout)["outcomes"]
     assert (done.returncode, outcome["verdict"], "needs Linux" in outcome["message"]) == (3, "unchecked", True)

@@ -64,4 +64,4 @@ def replay(
 
 def _words(values: Iterable[StrPath]) -> tuple[str, ...]:
     """A lone string is one word, not a sequence of letters."""
-    return (os.fspath(values),) if isinstance(values, str | os.PathLike) else tuple(map(os.fspath, values))
+    return tuple(os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values))

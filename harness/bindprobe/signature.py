@@ -22,7 +22,8 @@ _DELIBERATE_SIGNALS = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
 _DEPTH = 3
 _VARIABLE = re.compile(
     r"""(?P<source>(?<![\w.+-])[\w+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|pyx)\b(?::\d+)?)
-      | (?P<folder>(?<![\w.+~@/\\-])(?:[A-Za-z]:)?[\w.+~@/\\-]*[/\\](?=[\w+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|pyx)\b))
+      | (?P<folder>(?<![\w.+~@/\\-])(?:[A-Za-z]:)?[\w.+~@/\\-]*[/\\]
+          (?=[\w+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|pyx)\b))
       | (?<![\w.+~@/\\-])(?:[A-Za-z]:\\|~?/|\.\.?/|[\w.-]+/(?=[\w./-]*\.\w))[\w.+~@/\\-]+
       | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b | \b0x[0-9a-fA-F]+ | \b(?=[a-f]*\d)[0-9a-f]{8,}\b
       | \btmp\w{6,8}\b | (?<![A-Za-z\d])-?\d+(?:\.\d+)?(?:e[-+]?\d+)? | \d{4,}""",

@@ -21,7 +21,8 @@ _DECORATION = re.compile(
 _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,4})'")
 _TOKEN = re.compile(
     r"""\(anonymous\ namespace\) | `anonymous\ namespace' | ->
-      | \boperator\b\ ?(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?|[-+*/%^&|~!=,]+|[\w:]+(?:\ [\w:]+)*[*&]*(?:\[\])?)(?:\ (?=<))?
+      | \boperator\b\ ?(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?|[-+*/%^&|~!=,]+|[\w:]+(?:\ [\w:]+)*[*&]*(?:\[\])?)
+        (?:\ (?=<))?
       | [\w~$.]+ | .""",
     re.VERBOSE | re.DOTALL,
 )

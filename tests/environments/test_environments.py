@@ -78,7 +78,10 @@ def test_parallel_runs_share_one_build(tmp_path, shows_version):
 
 def test_a_killed_build_leaves_no_process_and_no_half_environment(tmp_path, shows_version):
     built, pid = wheel(tmp_path, "probe_toy"), tmp_path / "builder.pid"
-    write(tmp_path / "project/pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'slow'\nbackend-path = ['.']")
+    write(
+        tmp_path / "project/pyproject.toml",
+        "[build-system]\nrequires = []\nbuild-backend = 'slow'\nbackend-path = ['.']",
+    )
     write(
         tmp_path / "project/slow.py",
         f"""

@@ -64,15 +64,33 @@ def test_a_manifest_saved_another_way_is_the_same(tmp_path, encoding, newline):
 
 
 @pytest.mark.parametrize(
-    ("data", "words"), [('title = "Größe"'.encode("latin-1"), "Save it as UTF-8"), (b"#" * 2**21, "limit of 1 MiB")]
-, ids=["latin-1", "huge"])
+    ("data", "words"),
+    [('title = "Größe"'.encode("latin-1"), "Save it as UTF-8"), (b"#" * 2**21, "limit of 1 MiB")],
+    ids=["latin-1", "huge"],
+)
 def test_a_file_that_cannot_be_a_manifest_is_refused(tmp_path, data, words):
     (tmp_path / "reproducer.toml").write_bytes(data)
     with pytest.raises(UsageError, match=words):
         manifest.load(tmp_path)
 
 
-KEYS = "title expect verdict signal with env setup frames culprit line memory python script mode threads".split()
+KEYS = [
+    "title",
+    "expect",
+    "verdict",
+    "signal",
+    "with",
+    "env",
+    "setup",
+    "frames",
+    "culprit",
+    "line",
+    "memory",
+    "python",
+    "script",
+    "mode",
+    "threads",
+]
 VALUES = ['"ok"', '""', '"\\u0000"', "1", "1.5", "true", "[]", '["a"]', "[1]", "{}", "{a=1}", "[{}]", "2020-01-01"]
 
 

@@ -93,7 +93,7 @@ def test_any_field_may_be_expected(tmp_path, script, field, holds):
 
 
 def test_with_repeat_one_matching_failure_is_enough_and_ok_must_hold_every_time(tmp_path):
-    text = f"""
+    text = """
         import ctypes, os
         with open("tally", "a") as tally:
             tally.write("x")
@@ -141,7 +141,9 @@ def test_current_gates_the_build_in_hand(tmp_path):
 
 def test_jobs_run_at_once_and_results_keep_their_order(tmp_path):
     for name, other in ("ab", "ba"):
-        meet = f"import os\nopen({str(tmp_path / name)!r}, 'w')\nwhile not os.path.exists({str(tmp_path / other)!r}): pass"
+        meet = (
+            f"import os\nopen({str(tmp_path / name)!r}, 'w')\nwhile not os.path.exists({str(tmp_path / other)!r}): pass"
+        )
         reproducer(tmp_path / "all" / name, OK, meet)
     code, document = cli_json("replay", tmp_path / "all", tmp_path / "all/a", "-j", "2")
     assert (code, [outcome["expectation"]["reproducer"] for outcome in document["outcomes"]]) == (0, ["a", "b"])

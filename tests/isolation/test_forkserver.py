@@ -65,7 +65,9 @@ def test_a_server_that_dies_is_started_again():
 
 def test_closing_ends_the_server_and_each_case_ends_its_children():
     with ForkServer() as server:
-        text = "import os, subprocess; print(os.getppid(), subprocess.Popen(['sleep', '99'], start_new_session=True).pid)"
+        text = (
+            "import os, subprocess; print(os.getppid(), subprocess.Popen(['sleep', '99'], start_new_session=True).pid)"
+        )
         parent, child = server.run(text).stdout.split()
         assert (is_running(parent), is_running(child)) == (True, False)
     assert not is_running(parent)

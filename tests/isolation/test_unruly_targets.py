@@ -94,7 +94,9 @@ def test_nothing_is_left_when_bindprobe_is_interrupted(tmp_path, monkeypatch, co
     scratch.mkdir()
     monkeypatch.setenv("PIDS", str(pids))
     monkeypatch.setenv("TMPDIR", str(scratch))
-    folder = reproducer(tmp_path / "bug", '[[expect]]\nverdict = "ok"\n' * 3, textwrap.dedent(DAEMON) + "time.sleep(1000)")
+    folder = reproducer(
+        tmp_path / "bug", '[[expect]]\nverdict = "ok"\n' * 3, textwrap.dedent(DAEMON) + "time.sleep(1000)"
+    )
     process = subprocess.Popen(
         [*BINDPROBE, command, folder if command == "replay" else folder / "repro.py"],
         stderr=subprocess.PIPE,

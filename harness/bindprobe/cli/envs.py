@@ -17,7 +17,9 @@ class Action(StrEnum):
 
 
 def envs(
-    action: Annotated[Action, typer.Argument(help="`clean` removes those that no running bindprobe uses.")] = Action.LIST,
+    action: Annotated[
+        Action, typer.Argument(help="`clean` removes those that no running bindprobe uses.")
+    ] = Action.LIST,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")] = False,
 ) -> None:
     """List the cached environments, or clean them away."""
@@ -37,7 +39,12 @@ def envs(
     entries = [(entry, entry.size(), datetime.fromtimestamp(entry.last_used).astimezone()) for entry in cache.entries()]
     if as_json:
         kept = [
-            {"label": entry.label, "path": str(entry.path), "bytes": size, "last_used": used.isoformat(timespec="seconds")}
+            {
+                "label": entry.label,
+                "path": str(entry.path),
+                "bytes": size,
+                "last_used": used.isoformat(timespec="seconds"),
+            }
             for entry, size, used in entries
         ]
         print(Document("envs", extras={"environments": kept, "removed": [entry.label for entry in removed]}).to_json())

@@ -76,7 +76,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         found = inspect.signature(owner, eval_str=True).parameters.values()
         return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in found]
 
-    groups = {each.name: each.annotation for each in parameters(command) if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters(command) if is_dataclass(each.annotation)
+    }
     members = {name: parameters(group) for name, group in groups.items()}
     flat = [member for each in parameters(command) for member in members.get(each.name, [each])]
 

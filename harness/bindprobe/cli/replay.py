@@ -29,7 +29,9 @@ def replay(
         bool, typer.Option("--current", help="Run only the `ok` expectations, in the active environment.")
     ] = False,
     examples: Annotated[bool, typer.Option("--examples", help="Replay the examples that come with bindprobe.")] = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel="Output")] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel="Output")
+    ] = None,
     *,
     where: CaseOptions,
     how: OutputOptions,
@@ -58,7 +60,7 @@ def _tell_ci(document: Document, junit_file: Path | None, how: OutputOptions) ->
     if junit_file:
         write_text(junit_file, junit.render(document))
     if output.on_github():
-        for annotation in github.annotations(document):
+        for annotation in github.error_commands(document):
             print(annotation, file=sys.stderr if how.as_json else sys.stdout)  # The runner reads both.
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         github.append_step_summary(document, summary)

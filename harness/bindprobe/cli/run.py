@@ -29,7 +29,9 @@ def run(
     output.prepare(how)
     timeout = DEFAULT_TIMEOUT if where.timeout is None else where.timeout
     args = context.meta[AFTER_DASHES]
-    outcome = run_case(Case(script, args, where.environment, where.variables, where.cwd, timeout, where.memory_bytes), repeat)
+    outcome = run_case(
+        Case(script, args, where.environment, where.variables, where.cwd, timeout, where.memory_bytes), repeat
+    )
 
     from bindprobe.diagnosis.hints import advise
     from bindprobe.report.document import Document

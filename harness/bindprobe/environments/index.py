@@ -57,7 +57,7 @@ def _pip_settings() -> dict[str, str]:
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
     parser = configparser.RawConfigParser()
-    parser.read([] if chosen == os.devnull else [*files, Path(sys.prefix, "pip.conf"), chosen], "utf-8")
+    parser.read([] if chosen == os.devnull else [*map(str, files), f"{sys.prefix}/pip.conf", chosen], "utf-8")
     sections = [parser[name] for name in ("global", "install") if name in parser]
     settings = {key.replace("_", "-"): value for section in sections for key, value in section.items()}
     variables = {key: os.environ.get("PIP_" + key.upper().replace("-", "_")) for key in _PIP_KEYS}

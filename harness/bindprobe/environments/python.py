@@ -26,6 +26,15 @@ def interpreter(environment: Environment) -> Path:
     return venv.build(environment, _base(environment.python)) / "bin/python"
 
 
+def check_request(environment: Environment) -> None:
+    """Raise UsageError for what could never be built, without building anything."""
+    from bindprobe.environments.requirements import identity
+
+    _base(environment.python)
+    for requirement in (*environment.requirements, *environment.overrides):
+        identity(requirement)
+
+
 def is_built(environment: Environment) -> bool:
     """Whether bindprobe makes this environment, as opposed to using one that exists."""
     return bool(environment.requirements or _VERSION.fullmatch(environment.python or ""))

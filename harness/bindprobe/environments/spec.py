@@ -44,4 +44,3 @@ class Environment:
         flags = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
         flags += [word for flag, value in single.items() if value for word in (flag, value)]
         return [*flags, "--reference"] if self.reference else flags
-

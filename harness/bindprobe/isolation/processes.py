@@ -47,8 +47,8 @@ def _become(launch: Launch, streams: Sequence[int], passed: Sequence[int], gate:
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
-        for number, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
-            os.dup2(stream, number)
+        for standard, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
+            os.dup2(stream, standard)
         for descriptor in passed:
             os.set_inheritable(descriptor, True)
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as preference:

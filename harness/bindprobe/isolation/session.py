@@ -86,6 +86,7 @@ class Session:
             raise
         if isinstance(reply, BindprobeError):
             raise reply
+        assert reply
         return reply
 
     def close(self) -> None:

@@ -40,7 +40,7 @@ def _run_into(tally: Tally, case: Case, repeat: int, session: Session) -> None:
 
     script, source = read_script(case.script) if case.script else (None, b"")
     for _ in range(repeat):
-        launch = launch_for(case, script and job_for(script.path, source, case.args), session.scratch)
+        launch = launch_for(case, job_for(script.path, source, case.args) if script else None, session.scratch)
         outcome = judge(session.ask(launch), case, script, session.scratch)
         tally.add(outcome)
         if outcome.verdict is Verdict.UNCHECKED:
@@ -48,7 +48,9 @@ def _run_into(tally: Tally, case: Case, repeat: int, session: Session) -> None:
 
 
 def unchecked(case: Case, reason: str) -> Outcome:
-    return Outcome(Verdict.UNCHECKED, case.source, message=reason, runs=0, failures=0, environment=case.environment.label)
+    return Outcome(
+        Verdict.UNCHECKED, case.source, message=reason, runs=0, failures=0, environment=case.environment.label
+    )
 
 
 class Tally:

@@ -27,7 +27,9 @@ _FAULT_CODES = {
 }
 # How programs end themselves after saying why. Before any other signal, such words belong to an error that was handled.
 _DELIBERATE = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
-_TRACEBACK_END = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.]+\.)?(\w+)(?:: (.*))?", re.MULTILINE)
+_TRACEBACK_END = re.compile(
+    r"^Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.]+\.)?(\w+)(?:: (.*))?", re.MULTILINE
+)
 
 
 def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> Outcome:
@@ -45,7 +47,7 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
     )
     if ending.how == "memory":
         limit = f"passed the limit of {ending.memory_limit / 1e6:,.0f} MB" if ending.memory_limit else "ran out"
-        name = ending.signal and _name(ending.signal.number)
+        name = _name(ending.signal.number) if ending.signal else None
         outcome = replace(outcome, verdict=Verdict.OUT_OF_MEMORY, signal=name, message=f"Memory {limit}.")
     elif ending.how == "timeout":
         cause = "spinning" if ending.spinning else "blocked"

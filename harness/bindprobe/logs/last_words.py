@@ -35,8 +35,9 @@ class Utterance:
 _Reader = Callable[[re.Match[str], Sequence[str]], Utterance]
 
 _MESSAGE_END = re.compile(
-    r"""\s*(?:$|```|Stack\ trace|stack\ backtrace:|note:\ |\[bt\]|\*\*\*|Fatal\ Python|fatal\ runtime|Aborted|Abort\ trap
-      |Traceback\ \(|terminate\ called|thread\ '|Exception\ raised\ from|frame\ \#|\#\d*\s|\#$|==\d+==|\(gdb\)|\(lldb\)|zsh:
+    r"""\s*(?:$|```|Stack\ trace|stack\ backtrace:|note:\ |\[bt\]|\*\*\*|Fatal\ Python|fatal\ runtime|Aborted
+      |Abort\ trap|\(gdb\)|\(lldb\)|zsh:
+      |Traceback\ \(|terminate\ called|thread\ '|Exception\ raised\ from|frame\ \#|\#\d*\s|\#$|==\d+==
       |Program\ |Process\ |Thread\ \d|Signal:|\$\ |\[\d+\]\s|@\s+0x|make(?:\[\d+\])?:|\S+:\ line\ \d+:|\d+\ Abort)""",
     re.VERBOSE,
 )

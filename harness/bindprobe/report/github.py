@@ -19,7 +19,7 @@ _DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def annotations(document: Document) -> Iterator[str]:
+def error_commands(document: Document) -> Iterator[str]:
     for outcome in document.outcomes:
         if status(outcome) != "passed":
             file, line = _place(outcome)
@@ -47,7 +47,13 @@ def step_summary(document: Document) -> str:
     ]
     for outcome in worst_first[:_MAX_ROWS]:
         wanted = wording.expected(outcome.expectation.expected) if outcome.expectation else ""
-        cells = [wording.name_of(outcome), outcome.environment, wanted, wording.observed(outcome), plain.reason(outcome)]
+        cells = [
+            wording.name_of(outcome),
+            outcome.environment,
+            wanted,
+            wording.observed(outcome),
+            plain.reason(outcome),
+        ]
         lines.append(f"| {_RESULTS[status(outcome)]} | {' | '.join(_cell(cell or '') for cell in cells)} |")
     if len(worst_first) > _MAX_ROWS:
         lines.append(f"\nAnd {len(worst_first) - _MAX_ROWS:,} more.")

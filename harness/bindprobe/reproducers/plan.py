@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bindprobe.environments import requirements
+from bindprobe.environments.python import check_request
 from bindprobe.environments.spec import Environment
 from bindprobe.errors import UsageError
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case, as_argument
@@ -55,6 +56,7 @@ def checks(
     paths: Sequence[Path], settings: Settings, *, examples: bool = False, expression: str | None = None
 ) -> list[Check]:
     settings.case()  # A bad option must not be blamed on a manifest.
+    check_request(settings.environment)
     planned: list[Check] = []
     problems = []
     for folder, name in discovery.find(paths, examples=examples).items():

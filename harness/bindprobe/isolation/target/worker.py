@@ -40,7 +40,7 @@ class Worker:
         """Whether to keep the script's current line in the board's first word."""
         self._pid = 0
 
-    def record(self, kind: str, value: object) -> None:
+    def record(self, kind: str, value: Any) -> None:
         """Pass plain data to the supervisor. It arrives even if the process dies next."""
         if os.getpid() != self._pid:  # a process that the script forked
             return
