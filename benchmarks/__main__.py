@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import compileall
 import importlib
 import sys
 from pathlib import Path
+
+from benchmarks.timing import ROOT
 
 
 def main(names: list[str]) -> int:
@@ -12,6 +15,7 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(known):
         print(f"No benchmark named {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}.", file=sys.stderr)
         return 2
+    compileall.compile_dir(ROOT / "harness", quiet=1)  # as installing does
     print("| Benchmark | Measurement | bindprobe | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
     all_met = True
     for name in names or known:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from bindprobe import Case
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
 
@@ -22,8 +23,8 @@ REPRODUCERS = (
 def measure() -> Iterator[Ratio]:
     if not shutil.which("gdb"):
         raise SystemExit("This benchmark needs gdb, its peer.")
-    for name in REPRODUCERS:
-        case = plan.checks([ROOT / "reproducers" / name], plan.Settings())[0].case
+    cases = {name: plan.checks([ROOT / "reproducers" / name], plan.Settings())[0].case for name in REPRODUCERS}
+    for name, case in {"a two-line ctypes script": Case(ROOT / "benchmarks/scripts/null.py"), **cases}.items():
         ours = [BINDPROBE, "run", case.script, *case.environment.flags()]
         gdb = ["gdb", "-batch", "-ex", "run", "-ex", "bt", "--args", interpreter(case.environment), case.script]
         yield Ratio(f"{name}, to gdb", *compare(partial(seconds_of, ours, 1), partial(seconds_of, gdb), 9), at_most=1)

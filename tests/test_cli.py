@@ -50,6 +50,7 @@ def test_a_terminal_without_unicode_still_gets_the_diagnosis(script):
     ("arguments", "words"),
     [
         ([], "Name a script"),
+        (["case.py", "extra"], "after `--`"),
         (["gone.py"], "Cannot read gone.py"),
         (["."], "is a folder"),
         (["/bin/sh"], "run -- COMMAND"),
@@ -86,17 +87,17 @@ def imported_by(*arguments):
 
 
 def test_help_imports_neither_numpy_nor_hypothesis():
-    assert imported_by("--help") & {"typer", "numpy", "hypothesis"} == {"typer"}
+    assert imported_by("--help") & {"click", "numpy", "hypothesis"} == {"click"}
 
 
 def test_the_library_under_test_stays_out_of_the_supervisor(tmp_path):
     path = write(tmp_path / "case.py", f"import multiprocessing, sqlite3\n{CRASH}")
-    assert imported_by("run", path) & {"typer", "sqlite3", "faulthandler"} == {"typer"}
+    assert imported_by("run", path) & {"click", "sqlite3", "faulthandler"} == {"click"}
 
 
 def test_another_system_is_told_plainly(tmp_path):
     pretend = (
-        "import zoneinfo, rich.console\nsys.platform = 'darwin'\nsys.modules['pystack'] = sys.modules['fcntl'] = None"
+        "import click, rich.console\nsys.platform = 'darwin'\nsys.modules['pystack'] = sys.modules['fcntl'] = None"
     )
     done = run_main(pretend, "run", write(tmp_path / "case.py", "pass"), "--json")
     (outcome,) = json.loads(done.stdout)["outcomes"]

@@ -5,43 +5,32 @@ from __future__ import annotations
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from bindprobe.cli import output
 from bindprobe.errors import BindprobeError
 
 COMMANDS = ("run", "replay", "envs")
-_EXIT_CODES = "Exit codes: 0 nothing found; 1 a finding or a failed expectation; 2 bad usage; 3 could not check."
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
 
-        print(f"bindprobe {version('bindprobe')}")
-        raise typer.Exit
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{cmd_name}"), "command", None) if cmd_name in COMMANDS else None
 
 
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Exit codes: 0 nothing found; 1 a finding or a failed expectation; 2 bad usage; 3 could not check.",
+)
+@click.version_option(package_name="bindprobe", message="%(prog)s %(version)s")
+def _application() -> None:
     """Turn a crash in a binding of a native library into a diagnosis and a regression gate."""
-
-
-def _application(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        epilog=_EXIT_CODES,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_root)
-    for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
-        import_module(f"{__name__}.{name}").register(app)
-    return app
 
 
 def _leave(number: int, _: object) -> NoReturn:
@@ -49,17 +38,19 @@ def _leave(number: int, _: object) -> NoReturn:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, _leave)  # Unwinding ends the cases and removes their scratch folders.
+    # Unwinding ends the cases and removes their scratch folders. Click would turn Ctrl-C into 1, which means a finding.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _leave)
     output.start()
     try:
-        _application(sys.argv[1:])(prog_name="bindprobe")
+        _application(prog_name="bindprobe")
     except BindprobeError as error:
         output.complain(str(error))
         sys.exit(error.exit_code)
     except OSError as error:
         output.complain(str(error))
         sys.exit(BindprobeError.exit_code)
-    except Exception:  # Python's own exit status would be 1, which means a finding.
+    except Exception:
         import traceback
 
         output.complain(f"bindprobe itself failed. Please report this.\n{traceback.format_exc()}")

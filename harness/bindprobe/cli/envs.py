@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 from bindprobe.cli import output
+from bindprobe.cli.options import json_option
 
 
-class Action(StrEnum):
-    LIST = "list"
-    CLEAN = "clean"
-
-
-def envs(
-    action: Annotated[
-        Action, typer.Argument(help="`clean` removes those that no running bindprobe uses.")
-    ] = Action.LIST,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")] = False,
-) -> None:
-    """List the cached environments, or clean them away."""
+@click.command("envs")
+@click.argument("action", type=click.Choice(["list", "clean"]), default="list")
+@json_option
+def command(action: str, as_json: bool) -> None:
+    """List the cached environments, or remove those that are not in use."""
     from bindprobe.isolation.session import require_linux
 
     require_linux()
@@ -35,7 +27,7 @@ def envs(
     from bindprobe.report.terminal import text
     from bindprobe.report.wording import counted
 
-    removed = cache.clean() if action is Action.CLEAN else []
+    removed = cache.clean() if action == "clean" else []
     entries = [(entry, entry.size(), datetime.fromtimestamp(entry.last_used).astimezone()) for entry in cache.entries()]
     if as_json:
         kept = [
@@ -55,10 +47,6 @@ def envs(
     if entries:
         output.console().print(table)
     total = f"{counted(len(entries), 'environment')} in {cache.root()}."
-    if action is Action.CLEAN:
+    if action == "clean":
         total = f"Removed {counted(len(removed), 'environment')}; kept {len(entries)} in use."
     output.console().print(text(total), soft_wrap=True)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(envs)

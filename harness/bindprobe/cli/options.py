@@ -1,58 +1,44 @@
-"""Options that several commands share."""
+"""Options that several commands share. A command gets each group of them as one record."""
 
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-from typer.core import TyperCommand
+import click
+from click import option
 
 from bindprobe.environments.spec import Environment
 from bindprobe.errors import UsageError
 from bindprobe.sizes import memory_limit
 
-AFTER_DASHES = "bindprobe.args"
-
-
-def _where(name: str, metavar: str, help: str) -> Any:
-    return Option(name, metavar=metavar, help=help, rich_help_panel="Where and how cases run", show_default=False)
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path, readable=False)
 
 
 @dataclass(frozen=True)
 class CaseOptions:
-    requirements: Annotated[
-        list[str] | None, _where("--with", "REQ", "A requirement or wheel to install, in a cached environment.")
-    ] = None
-    overrides: Annotated[
-        list[str] | None, _where("--override", "REQ", "A requirement that beats a pin in a wheel's metadata.")
-    ] = None
-    python: Annotated[
-        str | None, _where("--python", "VERSION|PATH", "The interpreter. Default: the active environment's.")
-    ] = None
-    assignments: Annotated[list[str] | None, _where("--env", "NAME=VALUE", "An environment variable to set.")] = None
-    cwd: Annotated[Path | None, _where("--cwd", "DIR", "The working directory.")] = None
-    timeout: Annotated[
-        float | None, _where("--timeout", "SECONDS", "When a case counts as hung. Default: 60. Installing is extra.")
-    ] = None
-    memory: Annotated[
-        str | None, _where("--memory", "SIZE", "The memory limit, such as 500MB. Default: 3/4 of what is free.")
-    ] = None
+    requirements: tuple[str, ...]
+    overrides: tuple[str, ...]
+    python: str | None
+    assignments: tuple[str, ...]
+    cwd: Path | None
+    timeout: float | None
+    memory: str | None
 
     @property
     def environment(self) -> Environment:
-        return Environment(tuple(self.requirements or ()), tuple(self.overrides or ()), self.python)
+        return Environment(self.requirements, self.overrides, self.python)
 
     @property
     def variables(self) -> dict[str, str]:
-        for assignment in self.assignments or ():
+        for assignment in self.assignments:
             if "=" not in assignment:
                 raise UsageError(f"--env takes NAME=VALUE, not {assignment!r}.")
-        return dict(assignment.split("=", 1) for assignment in self.assignments or ())
+        return dict(assignment.split("=", 1) for assignment in self.assignments)
 
     @property
     def memory_bytes(self) -> int | None:
@@ -61,42 +47,55 @@ class CaseOptions:
 
 @dataclass(frozen=True)
 class OutputOptions:
-    as_json: Annotated[
-        bool, Option("--json", help="Print one JSON document, and nothing else.", rich_help_panel="Output")
-    ] = False
-    report: Annotated[
-        Path | None, Option("--report", metavar="DIR", help="Write DIR/index.html.", rich_help_panel="Output")
-    ] = None
+    as_json: bool
+    report: Path | None
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of a command's dataclass parameters as options of their own."""
+def _group(name: str, record: Any, options: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def call(**values: Any) -> Any:
+            values[name] = record(*(values.pop(field.name) for field in fields(record)))
+            return command(**values)
 
-    def parameters(owner: Any) -> list[inspect.Parameter]:
-        found = inspect.signature(owner, eval_str=True).parameters.values()
-        return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in found]
+        decorated: Command = call
+        for add in reversed(options):
+            decorated = add(decorated)
+        return decorated
 
-    groups: dict[str, Any] = {
-        each.name: each.annotation for each in parameters(command) if is_dataclass(each.annotation)
-    }
-    members = {name: parameters(group) for name, group in groups.items()}
-    flat = [member for each in parameters(command) for member in members.get(each.name, [each])]
-
-    @functools.wraps(command)
-    def call(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{member.name: values.pop(member.name) for member in members[name]})
-        command(**values)
-
-    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return call
+    return decorate
 
 
-class KeepsArguments(TyperCommand):
-    """Sets aside what follows `--`, which the parser would otherwise take for the script."""
+json_option = option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
+output_options = _group(
+    "how", OutputOptions, [json_option, option("--report", type=PATH, metavar="DIR", help="Write DIR/index.html.")]
+)
+case_options = _group(
+    "where",
+    CaseOptions,
+    [
+        option("--with", "requirements", multiple=True, metavar="REQ", help="Install this, in a cached environment."),
+        option("--override", "overrides", multiple=True, metavar="REQ", help="Beat a pin in a wheel's metadata."),
+        option("--python", metavar="VERSION|PATH", help="The interpreter. Default: the active environment's."),
+        option("--env", "assignments", multiple=True, metavar="NAME=VALUE", help="Set an environment variable."),
+        option("--cwd", type=PATH, metavar="DIR", help="The working directory."),
+        option("--timeout", type=float, metavar="SECONDS", help="When a case counts as hung. Default: 60."),
+        option("--memory", metavar="SIZE", help="The memory limit, such as 500MB. Default: 3/4 of what is free."),
+    ],
+)
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+
+class KeepsArguments(click.Command):
+    """Passes what follows `--` as `args`. The parser would take the first of it for the script."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
-        ctx.meta[AFTER_DASHES] = tuple(args[end + 1 :])
-        return super().parse_args(ctx, args[:end])
+        kept = tuple(args[end + 1 :])
+        ctx.allow_extra_args = True
+        if extra := super().parse_args(ctx, args[:end]):
+            ctx.fail(f"Unexpected argument {extra[0]!r}. Put a script's arguments, or a whole command, after `--`.")
+        ctx.params["args"] = kept
+        return []
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- ARG...]"]

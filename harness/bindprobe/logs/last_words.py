@@ -140,7 +140,8 @@ def _plain(cause: str, log_format: str, *, echo: bool = False) -> _Reader:
 _ADDRESS = r"(?=\s*$|: 0x| \*\*\*|\s*(?:Abort|Fatal Python))"
 _PATTERNS: tuple[tuple[str, _Reader], ...] = (
     (r"terminate called after throwing an instance of ['\u2018]([^'\u2019]+)", _libstdcxx),
-    (r"libc\+\+abi(?:\.dylib)?: terminating (?:with|due to) (?:uncaught|unexpected) exception of type (.+)", _libcxxabi),
+    (r"libc\+\+abi(?:\.dylib)?: terminating (?:with|due to) (?:uncaught|unexpected) exception of type (.+)",
+     _libcxxabi),
     (r"terminate called (?:without an active exception|recursively)",
      _plain("uncaught-exception", "libstdcxx_terminate", echo=True)),
     (r"libc\+\+abi(?:\.dylib)?: (?:terminat|Pure virtual).*", _plain("uncaught-exception", "libcxxabi")),
@@ -151,9 +152,11 @@ _PATTERNS: tuple[tuple[str, _Reader], ...] = (
     (rf"(?:free|munmap_chunk|realloc|mremap_chunk)\(\): invalid pointer{_ADDRESS}", _plain("invalid-free", "glibc")),
     (r"(?:\b(?:free|[mc]alloc|realloc|malloc_consolidate|_int_\w{1,12}|tcache_thread_shutdown)\(\): "
      r"(?:invalid|corrupt|unaligned|memory corr|mismatching|unsorted|smallbin|largebin|too many)[\w ()>-]{0,70}?"
-     rf"|corrupted (?:size vs\. prev_size|double-linked list)[\w ()]{{0,30}}?|invalid fastbin entry \(free\)){_ADDRESS}",
+     rf"|corrupted (?:size vs\. prev_size|double-linked list)[\w ()]{{0,30}}?"
+     rf"|invalid fastbin entry \(free\)){_ADDRESS}",
      _plain("heap-corruption", "glibc")),
-    (r"(?:sysmalloc|_int_malloc|malloc assertion failure in \w+): (?:Assertion `|\().*", _plain("heap-corruption", "glibc")),
+    (r"(?:sysmalloc|_int_malloc|malloc assertion failure in \w+): (?:Assertion `|\().*",
+     _plain("heap-corruption", "glibc")),
     (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _plain("buffer-overflow", "glibc")),
     (r"(?<=malloc: )(?:\*\*\* error for object \w+: pointer being \w+ was not allocated)",
      _plain("invalid-free", "macos_malloc")),
