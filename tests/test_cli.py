@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from bindprobe.cli import COMMANDS
-from support import CRASH, ROOT, cli, cli_json, write
+from support import BINDPROBE, CRASH, ROOT, cli, cli_json, write
 
 CONTRACT = """verdict source signal cause exception message line allocated_line freed_line frames culprit signature
     runs failures stdout stderr bytes_per_call"""
@@ -34,6 +34,14 @@ def test_the_terminal_says_what_died_where_and_what_to_try(script):
     assert "| [bold]\\x1b]0;title\\x07" in shown
     assert "\x1b" not in shown
     assert shlex.split(shown.splitlines()[-1]) == ["bindprobe", "run", str(path)]
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_reader_that_leaves_early_changes_nothing(tmp_path, options):
+    command = [*BINDPROBE, "run", write(tmp_path / "case.py", "print('x')"), "--report", tmp_path, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, (tmp_path / "index.html").exists()) == (0, True)
 
 
 def test_a_command_follows_the_dashes():

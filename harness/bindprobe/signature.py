@@ -96,7 +96,7 @@ def _identity(outcome: Outcome) -> tuple[str, list[str], list[str | None]]:
 
 
 def _words(outcome: Outcome) -> str:
-    message = outcome.message or ""
+    message = re.sub(r"(?m)^  File \".*\n(?:    .*\n)*", "", outcome.message or "")  # a traceback: how it was reached
     if outcome.script and (name := base_name(outcome.script.path)):
         message = re.sub(rf"(?<![\w.]){re.escape(name)}\b", "script", message.replace(outcome.script.path, name))
     return masked(message)

@@ -1,6 +1,7 @@
 import os
 import pty
 import subprocess
+import textwrap
 import xml.etree.ElementTree as ElementTree
 from contextlib import suppress
 
@@ -29,6 +30,19 @@ def test_each_real_bug_fails_on_its_bad_release_and_passes_on_its_good_one(folde
     outcomes = bindprobe.replay(folder)
     assert [outcome.expectation.differences for outcome in outcomes] == [()] * len(outcomes)
     assert {outcome.verdict.is_finding for outcome in outcomes} == {True, False}
+
+
+def test_a_traceback_in_the_last_words_does_not_change_the_signature(tmp_path):
+    plain = ROOT / "reproducers/pikepdf-dealloc-during-exception/repro.py"
+    nested = write(tmp_path / "nested.py", f"def main():\n{textwrap.indent(plain.read_text(), '    ')}main()")
+    where = {"requirements": ["pikepdf==10.9.0"], "python": "3.11"}
+    outcomes = (
+        bindprobe.run(plain, **where),
+        bindprobe.run(nested, **where),
+        bindprobe.run(None, ["python", plain], **where),
+    )
+    assert len({outcome.signature for outcome in outcomes}) == 1
+    assert outcomes[0].message == outcomes[2].message
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -55,3 +56,5 @@ def main() -> None:
 
         output.complain(f"bindprobe itself failed. Please report this.\n{traceback.format_exc()}")
         sys.exit(BindprobeError.exit_code)
+    finally:
+        gc.freeze()  # Collecting at exit would add a tenth to a short run.

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO, cast
 
@@ -29,14 +30,23 @@ def on_github() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-class _Defused:
+def write(stream: TextIO, text: str) -> None:
+    """A reader that leaves early, as `head` does, changes neither the exit code nor the files written."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _ConsoleStream:
     """A stream on which no text, whoever wrote it, is a command to GitHub's runner."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
-    def write(self, text: str) -> int:
-        return self._stream.write(re.sub(r"(?m)^([^\S\n]*:)(?=:)|(##)(?=\[)", r"\g<0> ", text))
+    def write(self, text: str) -> None:
+        write(self._stream, re.sub(r"(?m)^[^\S\n]*:(?=:)|##(?=\[)", r"\g<0> ", text) if on_github() else text)
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._stream, name)
@@ -48,7 +58,7 @@ def console(*, stderr: bool = False) -> Console:
 
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() or "COLUMNS" in os.environ else _WIDTH_IN_LOGS
-    return Console(file=cast(TextIO, _Defused(stream)) if on_github() else stream, width=width)
+    return Console(file=cast(TextIO, _ConsoleStream(stream)), width=width)
 
 
 def remark(message: str, style: str = "dim") -> None:
@@ -85,7 +95,10 @@ def check_writable(*files: Path | None) -> None:
 
 
 def prepare(options: OutputOptions) -> None:
+    """Do what can be done for `finish` before the work, while the monitor is starting."""
     check_writable(options.report and options.report / "index.html")
+    if not options.as_json:
+        import_module("bindprobe.report.terminal")
 
 
 @contextmanager
@@ -110,7 +123,7 @@ def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
 
 def show(document: Document, options: OutputOptions) -> None:
     if options.as_json:
-        print(document.to_json(), flush=True)
+        write(sys.stdout, f"{document.to_json()}\n")
     else:
         from bindprobe.report import terminal
 
@@ -118,7 +131,7 @@ def show(document: Document, options: OutputOptions) -> None:
 
 
 def finish(document: Document, options: OutputOptions) -> NoReturn:
-    """Show the results and exit. A closed pipe does not cost the report, nor a full disk the results."""
+    """Show the results and exit. If one of the two cannot be written, the other still is."""
     try:
         show(document, options)
     finally:

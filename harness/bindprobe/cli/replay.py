@@ -35,7 +35,7 @@ def command(
     where: CaseOptions,
     how: OutputOptions,
 ) -> None:
-    """Replay reproducers, and fail unless each does what its manifest expects.
+    """Replay reproducers, and fail unless each does as expected.
 
     Each PATH is a reproducer or a folder of them. The default is reproducers/ and corpus/.
     """
@@ -63,6 +63,6 @@ def _tell_ci(document: Document, junit_file: Path | None, how: OutputOptions) ->
         write_text(junit_file, junit.render(document))
     if output.on_github():
         for annotation in github.error_commands(document):
-            print(annotation, file=sys.stderr if how.as_json else sys.stdout)  # The runner reads both.
+            output.write(sys.stderr if how.as_json else sys.stdout, f"{annotation}\n")  # The runner reads both.
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         github.append_step_summary(document, summary)

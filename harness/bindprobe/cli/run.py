@@ -8,6 +8,7 @@ import click
 
 from bindprobe.cli import output
 from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, OutputOptions, case_options, output_options
+from bindprobe.isolation.session import start_ahead
 
 
 @click.command("run", cls=KeepsArguments)
@@ -20,6 +21,7 @@ def command(script: Path | None, args: tuple[str, ...], repeat: int, where: Case
 
     The script's own arguments follow `--`. With no script, what follows `--` is a whole command.
     """
+    start_ahead()
     from bindprobe.diagnosis.hints import advise
     from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
     from bindprobe.isolation.supervisor import run_case

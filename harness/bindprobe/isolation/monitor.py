@@ -17,6 +17,7 @@ from contextlib import suppress
 
 from bindprobe.errors import BindprobeError, CannotCheck
 from bindprobe.isolation import maps, processes, ptrace
+from bindprobe.isolation.autopsy import examine
 from bindprobe.isolation.board import Board
 from bindprobe.isolation.messages import Ending, Fork, Launch
 from bindprobe.isolation.output import Capture
@@ -166,8 +167,6 @@ class Monitor:
         ending.final = False
         self._send(self._collect(ending))
         ending.final = True
-        from bindprobe.isolation.autopsy import examine  # pystack is slow to import, and most cases pass
-
         examine(ending, root, self._watch)
         for process in processes.tree(root, self._watch.spared) if self._libraries is not None else ():
             self._note_libraries(process.pid)

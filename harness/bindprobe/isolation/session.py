@@ -11,10 +11,12 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from bindprobe.errors import BindprobeError, CannotCheck
-from bindprobe.isolation.messages import Ending, Fork, Launch
+
+if TYPE_CHECKING:
+    from bindprobe.isolation.messages import Ending, Fork, Launch
 
 SOURCE_ROOT = str(Path(__file__).parents[2])
 
@@ -23,6 +25,7 @@ _CLOSING_SECONDS = 15
 # Appended, so that this copy of bindprobe is found even if it is not installed, and shadows nothing if it is.
 _START = "import sys; sys.path.append(sys.argv[1]); from bindprobe.isolation.monitor import main; main(*sys.argv[2:])"
 _open: set[Session] = set()
+_ahead: list[Session] = []
 
 
 def require_linux() -> None:
@@ -31,6 +34,16 @@ def require_linux() -> None:
             f"Running a case needs Linux, and this is {sys.platform}. Use a Linux machine, container or WSL; "
             "`bindprobe triage` and `bindprobe report` work here."
         )
+
+
+def start_ahead() -> None:
+    """Start the monitor for the next `open_session` now, so that it gets ready while the caller loads its own code."""
+    with suppress(CannotCheck):
+        _ahead.append(Session())
+
+
+def open_session() -> Session:
+    return _ahead.pop() if _ahead else Session()
 
 
 class Session:
@@ -67,6 +80,8 @@ class Session:
         return self._monitor is not None
 
     def ask(self, request: Launch | Fork) -> Ending:
+        from bindprobe.isolation.messages import Ending  # This module is kept light, for `start_ahead`.
+
         if self not in _open:
             raise CannotCheck("The run was interrupted.")
         if not self.is_alive:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.isolation.case import Case
-from bindprobe.isolation.session import Session, require_linux
+from bindprobe.isolation.session import Session, open_session
 from bindprobe.outcome import Outcome, Verdict
 
 MAX_REPEAT = 1_000_000
@@ -25,8 +25,7 @@ def run_case(case: Case, repeat: int = 1, prefer: Callable[[Outcome], bool] = la
         raise UsageError("Name a script, or give a command after `--`.")
     tally = Tally(prefer)
     try:
-        require_linux()
-        with Session() as session:
+        with open_session() as session:
             _run_into(tally, case, repeat, session)
     except CannotCheck as error:
         tally.add(unchecked(case, str(error)))

@@ -27,6 +27,7 @@ _FAULT_CODES = {
 }
 # How programs end themselves after saying why. Before any other signal, such words belong to an error that was handled.
 _DELIBERATE = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
+_WORKER_FRAME = re.compile(r'^  File ".*/bindprobe/isolation/target/.*\n(?:    .*\n)*', re.MULTILINE)
 _TRACEBACK_END = re.compile(
     r"^Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.]+\.)?(\w+)(?:: (.*))?", re.MULTILINE
 )
@@ -74,7 +75,7 @@ def _crash(outcome: Outcome, signal: Signal) -> Outcome:
     name = _name(signal.number)
     code = _code_name(name, signal.code)
     address = signal.address if signal.code and 0 < signal.code < 0x80 else None
-    words = last_words(outcome.stderr or "") if name in _DELIBERATE else None
+    words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in _DELIBERATE else None
     words = words or LastWords(None)
     cause = "stack-overflow" if signal.overflowed_stack else words.cause or fault_cause(name, code, address)
     return replace(

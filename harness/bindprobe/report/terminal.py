@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console, RenderableType
@@ -20,6 +21,7 @@ _OUTPUT_LINES = 20
 _STACK_LINES = 40
 _MESSAGE_LINES = 12
 _LINE_WIDTH = 400
+_NAME_WIDTH = 80
 
 
 def text(content: str, style: str = "") -> Text:
@@ -140,9 +142,16 @@ def _frame(frame: Frame, is_runtime: bool, is_culprit: bool) -> Text:
     style = "bold red" if is_culprit else "dim" if is_runtime else _KIND_STYLES[frame.kind]
     return Text.assemble(
         text(f"  {'>' if is_culprit else ' '} {frame.kind:<6} ", "dim"),
-        text(wording.one_line(wording.frame_name(frame), 120), style),
+        text(wording.one_line(_abridged(wording.frame_name(frame)), 120), style),
         text(f"  {wording.one_line(wording.frame_place(frame))}".rstrip(), "dim"),
     )
+
+
+def _abridged(name: str) -> str:
+    """A long name without its template arguments, innermost first."""
+    while len(name) > _NAME_WIDTH and (shorter := re.sub(r"(?<=[\w:])<[^<>]*>", "⟨…⟩", name)) != name:
+        name = shorter
+    return name
 
 
 def _output(outcome: Outcome, limit: int | None) -> Iterator[Text]:
