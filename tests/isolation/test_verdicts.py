@@ -180,6 +180,22 @@ def test_a_hang_shows_every_thread(script, call, cause):
     assert [("bystander" in functions(thread.frames)) for thread in outcome.threads] == [False, True]
 
 
+def test_a_hang_is_blamed_on_the_stuck_thread_and_not_on_the_one_that_joins_it(script):
+    text = "import threading\nstuck = threading.Thread(target=lambda: lib.deadlock())\nstuck.start()\nstuck.join()"
+    outcome = bindprobe.run(script(text), timeout=2)
+    assert (outcome.cause, outcome.line, outcome.culprit.function) == ("blocked", 3, "deadlock")
+
+
+def test_a_small_limit_is_not_passed_by_the_size_of_bindprobe_itself():
+    assert bindprobe.run(args=["true"], memory="8MB").verdict == "ok"
+
+
+@pytest.mark.parametrize("program", ["true", "false"])
+def test_a_script_that_was_never_started_is_unchecked(script, program):
+    outcome = bindprobe.run(script("pass"), python=need(program))
+    assert (outcome.verdict, "did not start" in outcome.message) == ("unchecked", True)
+
+
 def test_a_hang_names_the_holder_of_the_gil(script):
     outcome = bindprobe.run(script("ctypes.PyDLL(lib._name).deadlock()"), timeout=2)
     assert [thread.holds_gil for thread in outcome.threads] == [True]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import signal
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import psutil
 
+from bindprobe.blame import suspects
 from bindprobe.isolation import maps, processes, ptrace
 from bindprobe.isolation.messages import Ending
 from bindprobe.isolation.stacks import threads_of
@@ -58,7 +60,13 @@ def _examine_living(ending: Ending, root: int, watch: Watch) -> None:
 
     def suspicion(thread: Thread) -> tuple[bool, ...]:
         # In a deadlock, the thread that blocks while it holds the GIL is the one that stops the others.
-        return thread.id in busy, bool(thread.holds_gil), thread.id == root, thread.id in busy[:1]
+        return (
+            thread.id in busy,
+            bool(thread.holds_gil),
+            _is_in_library(thread),
+            thread.id == root,
+            thread.id in busy[:1],
+        )
 
     if found:
         failing = max(found, key=suspicion)
@@ -66,6 +74,12 @@ def _examine_living(ending: Ending, root: int, watch: Watch) -> None:
             replace(thread, state="running" if thread.id in busy else "blocked")
             for thread in sorted(found, key=lambda thread: (thread is not failing, thread.id != root))
         ]
+
+
+def _is_in_library(thread: Thread) -> bool:
+    """Whether Python called native code that has not returned, as opposed to waiting for a thread or a process."""
+    native = list(takewhile(lambda frame: frame.kind == "native", thread.frames))
+    return len(native) < len(thread.frames) and bool(suspects(native))
 
 
 def _hungry_threads(family: list[psutil.Process]) -> list[int]:

@@ -1,8 +1,8 @@
 """Memory shared with the target. It carries the job in and records out, whatever the target does to its descriptors.
 
-It starts with five 32-bit words: the script's current line; whether ptrace was denied; the end of the job; the end of
-the records; whether a record did not fit. The job and the records follow, as marshalled data, each record after its
-length. Pages cost nothing until they are written.
+It starts with six 32-bit words: the script's current line; whether ptrace was denied; the end of the job; the end of
+the records; whether a record did not fit; whether the worker took the job. The job and the records follow, as
+marshalled data, each record after its length. Pages cost nothing until they are written.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import os
 from typing import Any
 
 SIZE = 48 * 2**20
-_LINE, _UNTRACED, _JOB_END, _RECORDS_END, _OVERFLOWED = range(5)
+_LINE, _UNTRACED, _JOB_END, _RECORDS_END, _OVERFLOWED, _STARTED = range(6)
 _HEADER = 32
 
 
@@ -30,13 +30,17 @@ class Board:
         self._job_end = _HEADER + len(data)
         self._memory[_HEADER : self._job_end] = data
         header = self._header
-        header[_LINE] = header[_OVERFLOWED] = 0
+        header[_LINE] = header[_OVERFLOWED] = header[_STARTED] = 0
         header[_UNTRACED] = untraced
         header[_JOB_END] = header[_RECORDS_END] = self._job_end
 
     @property
     def line(self) -> int | None:
         return self._header[_LINE] or None
+
+    @property
+    def started(self) -> bool:
+        return bool(self._header[_STARTED])
 
     def records(self) -> list[tuple[str, Any]]:
         """What the worker and its hooks recorded, followed by `("overflow", None)` if some of it was lost."""

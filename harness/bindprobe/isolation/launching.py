@@ -22,6 +22,8 @@ def read_script(path: Path) -> tuple[Script, bytes | str]:
     """A script as it is shown, and as the worker compiles it."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder, not a script. For reproducer folders, use `bindprobe replay`.")
+    if path.suffix == ".java":
+        raise CannotCheck("This version of bindprobe runs only Python scripts. Try `bindprobe run -- java FILE`.")
     data = read_bytes(path, MAX_SCRIPT_BYTES)
     text, encoding = decoded(data)
     if "\0" in text:

@@ -72,6 +72,8 @@ class Ending:
     stderr: str = ""
     line: int | None = None
     """The breadcrumb, if the worker left one."""
+    started: bool = False
+    """Whether the worker got as far as the script."""
     records: list[tuple[str, Any]] = field(default_factory=list)
     mappings: tuple[Mapping, ...] = ()
     """The address space of the process that crashed."""

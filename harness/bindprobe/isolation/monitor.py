@@ -185,6 +185,7 @@ class Monitor:
     def _collect(self, ending: Ending) -> Ending:
         ending.stdout, ending.stderr = self._stdout.text(), self._stderr.text()
         ending.line, ending.records, ending.untraced = self._board.line, self._board.records(), self._untraced
+        ending.started = self._board.started
         ending.libraries = None if self._libraries is None or self._untraced else tuple(self._libraries)
         return ending
 

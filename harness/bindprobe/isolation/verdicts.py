@@ -56,6 +56,9 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         outcome = replace(outcome, verdict=Verdict.HANG, cause=cause, message=message, threads=tuple(ending.threads))
     elif ending.signal:
         outcome = _crash(outcome, ending.signal)
+    elif script and not ending.started:
+        reason = f"The interpreter did not start the script; it must be CPython 3.8 or later.\n{ending.stderr[-2000:]}"
+        outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=reason.strip())
     elif ending.exit_code:
         outcome = _error(outcome, ending)
 
@@ -63,8 +66,6 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         stacks = [outcome.frames, *(thread.frames for thread in ending.threads)]
         files = [script.path] if script else [os.path.abspath(Path(case.cwd or ".", word)) for word in case.args]
         outcome = replace(outcome, line=_script_line(stacks, [*files, *case.args]) or ending.line)
-    for message in ending.recorded("unsupported")[:1]:
-        outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=message)
     for instrument in case.instruments:
         outcome = instrument.refine(outcome, ending, scratch)
     checked = outcome.verdict is not Verdict.UNCHECKED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import select
 import signal
 import time
@@ -77,7 +78,8 @@ class Watch:
         if fault := self.tracer.crash:
             return Ending("signal", seconds, signal=Signal(fault.signal, fault.code, fault.address))
         assert code is not None
-        if self.tracer.peak_memory > memory:  # between two ticks
+        # A peak between two ticks. A child's figure starts from this process's size, even after `exec`.
+        if self.tracer.peak_memory > memory and self.tracer.peak_memory > _own_peak_memory():
             return Ending("memory", seconds, memory_limit=memory)
         if not os.WIFSIGNALED(code):
             return Ending("exit", seconds, exit_code=os.WEXITSTATUS(code))
@@ -96,6 +98,10 @@ class Watch:
     def _was_killed_for_memory(self) -> bool:
         before, self._oom_kills = self._oom_kills, _oom_kills()
         return self._oom_kills > before
+
+
+def _own_peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _oom_kills() -> int:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
-_LINE, _UNTRACED, _JOB_END, _RECORDS_END, _OVERFLOWED = range(5)
+_LINE, _UNTRACED, _JOB_END, _RECORDS_END, _OVERFLOWED, _STARTED = range(6)
 _HEADER = 32
 _MAX_MESSAGE = 4000
 _MAX_FRAMES = 2000
@@ -57,6 +57,7 @@ class Worker:
         """Run the script that is on the board. Raises SystemExit if it fails or exits."""
         self._pid = os.getpid()
         self.job = job = marshal.loads(self.board[_HEADER : self.header[_JOB_END]])
+        self.header[_STARTED] = 1
         path = job["path"]
         if job.get("cwd"):
             os.chdir(job["cwd"])
