@@ -107,6 +107,30 @@ def test_stack_overflow_is_folded(script, start):
     assert len(outcome.frames) < 40
 
 
+def test_an_overflow_through_python_frames_is_folded(script):
+    text = "sys.setrecursionlimit(10**7)\nclass Loop:\n    def __repr__(self): return repr([Loop()])\nrepr(Loop())"
+    outcome = bindprobe.run(script(text), python="3.11")
+    assert (outcome.verdict, outcome.cause, outcome.line) == ("crash", "stack-overflow", 4)
+    assert "<module>" in functions(outcome.frames)
+    assert len(outcome.frames) < 60
+
+
+def test_a_crash_under_a_very_deep_stack_has_its_line(script):
+    text = "sys.setrecursionlimit(10**7)\ndef f(n):\n    if n: f(n - 1)\n    lib.write_null()\nf(50_000)"
+    outcome = bindprobe.run(script(text))
+    assert (outcome.line, max(frame.repeats or 0 for frame in outcome.frames)) == (5, 50_000)
+
+
+def test_a_crash_after_the_main_thread_has_exited_has_its_stack(script):
+    text = """
+        import threading, time
+        threading.Thread(target=lambda: time.sleep(0.5) or lib.write_null()).start()
+        ctypes.CDLL(None).pthread_exit(0)
+    """
+    outcome = bindprobe.run(script(text))
+    assert (outcome.line, outcome.culprit.function) == (3, "write_null")
+
+
 @pytest.mark.parametrize(
     ("text", "line"),
     [

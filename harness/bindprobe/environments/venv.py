@@ -48,7 +48,7 @@ def _install(environment: Environment, folder: Path) -> None:
 def _search_path() -> str:
     """PATH, then pyenv's interpreters, which its shims hide unless they are selected."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, sorted(pyenv.glob("versions/*/bin")))])
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, sorted(pyenv.glob("versions/3*/bin")))])
 
 
 def _uv(arguments: list[str], variables: Mapping[str, str], failure: str) -> None:

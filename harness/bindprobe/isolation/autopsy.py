@@ -36,7 +36,7 @@ def _examine_crash(ending: Ending, fault: Fault, root: int, watch: Watch) -> Non
         process = psutil.Process(fault.pid)
         tids.update(processes.threads(process))
         child = None if fault.pid == root else process.name()
-    stopped = watch.tracer.freeze(tids | {root})
+    stopped = watch.tracer.freeze(tids | ({root} if processes.is_alive(root) else set()))
     ending.mappings = space = maps.mappings(fault.tid)
     overflowed = fault.signal == signal.SIGSEGV and maps.is_stack_overflow(space, fault.registers.sp, fault.address)
     ending.signal = replace(ending.signal, overflowed_stack=overflowed and fault.code > 0, child=child)
@@ -45,9 +45,9 @@ def _examine_crash(ending: Ending, fault: Fault, root: int, watch: Watch) -> Non
     with suppress(OSError):
         in_code = maps.holding(space, fault.registers.pc, "x")
         ptrace.set_registers(fault.tid, fault.registers if in_code else fault.registers.before_call(fault.tid))
-    ending.threads = threads_of(fault.pid, list(dict.fromkeys([fault.tid, fault.pid])), stopped)
+    ending.threads = threads_of([fault.tid, *(tids & {fault.pid} - {fault.tid})], stopped)
     if child:
-        ending.threads += threads_of(root, [root], stopped)
+        ending.threads += threads_of([root], stopped)
 
 
 def _examine_living(ending: Ending, root: int, watch: Watch) -> None:
@@ -56,7 +56,7 @@ def _examine_living(ending: Ending, root: int, watch: Watch) -> None:
     members = {process.pid: processes.threads(process) for process in family}
     pids = sorted(members, key=lambda pid: pid != root and not set(members[pid]) & set(busy[:1]))[:_MAX_PROCESSES]
     stopped = watch.tracer.freeze({tid for pid in pids for tid in members[pid]})
-    found = [thread for pid in pids if members[pid] for thread in threads_of(pid, members[pid], stopped)]
+    found = [thread for pid in pids if members[pid] for thread in threads_of(members[pid], stopped)]
 
     def suspicion(thread: Thread) -> tuple[bool, ...]:
         # In a deadlock, the thread that blocks while it holds the GIL is the one that stops the others.

@@ -83,8 +83,12 @@ def tree(root: int, spared: Collection[int]) -> list[psutil.Process]:
 def threads(process: psutil.Process) -> list[int]:
     """The ids of a process's living threads."""
     with suppress(psutil.Error):
-        return [thread.id for thread in process.threads() if state(thread.id) not in (psutil.STATUS_ZOMBIE, None)]
+        return [thread.id for thread in process.threads() if is_alive(thread.id)]
     return []
+
+
+def is_alive(tid: int) -> bool:
+    return state(tid) not in (psutil.STATUS_ZOMBIE, None)
 
 
 def state(tid: int) -> str | None:

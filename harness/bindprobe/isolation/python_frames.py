@@ -11,6 +11,8 @@ from __future__ import annotations
 import logging
 import os
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +20,9 @@ from pystack.engine import get_process_threads
 from pystack.types import PyThread
 
 _VISIT = re.compile(r"Handling unicode object .* address (0x[0-9a-f]+)")
+_LOG = logging.getLogger("pystack")
+_STACK_BYTES = 256 * 2**20
+_MAX_RECORDS = 30_000
 _MAX_READINGS = 50
 _MAX_LENGTH = 4096
 # PyASCIIObject, on 64-bit builds with a GIL
@@ -30,29 +35,38 @@ class _Visits(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.addresses: set[int] = set()
+        self.count = 0
 
     def emit(self, record: logging.LogRecord) -> None:
         if visit := _VISIT.match(record.msg):
             self.addresses.add(int(visit[1], 16))
+        self.count += 1
+        if self.count == _MAX_RECORDS:  # a very deep stack, which repeats the names already seen
+            _LOG.setLevel(logging.CRITICAL)
 
 
 def python_threads(pid: int, *, is_stopped: bool) -> list[PyThread]:
     """Empty if the process is not Python, or cannot be read."""
-    visits = _Visits()
-    logger = logging.getLogger("pystack")
-    logger.handlers, logger.propagate = [visits], False
-    logger.setLevel(logging.DEBUG)
     threads: list[PyThread] = []
     names: dict[str, str] = {}
     with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
         for _ in range(_MAX_READINGS):
-            threads = list(get_process_threads(pid, stop_process=False))
-            if not (is_stopped and _substitute(pid, visits.addresses, threads[0].python_version or (3, 0), names)):
+            threads, addresses = _read(pid)
+            if not (is_stopped and _substitute(pid, addresses, threads[0].python_version or (3, 0), names)):
                 break
     for frame in (frame for thread in threads for frame in thread.all_frames if names):
         file, function = frame.code.filename, frame.code.scope
         frame.code = replace(frame.code, filename=names.get(file, file), scope=names.get(function, function))
     return threads
+
+
+def _read(pid: int) -> tuple[list[PyThread], set[int]]:
+    visits = _Visits()
+    _LOG.handlers, _LOG.propagate = [visits], False
+    _LOG.setLevel(logging.DEBUG)
+    threading.stack_size(_STACK_BYTES)  # pystack recurses once for each frame
+    with ThreadPoolExecutor(1) as reader:
+        return reader.submit(lambda: list(get_process_threads(pid, stop_process=False))).result(), visits.addresses
 
 
 def _substitute(pid: int, addresses: set[int], version: tuple[int, int], names: dict[str, str]) -> bool:

@@ -18,8 +18,9 @@ _INNERMOST, _OUTERMOST = 400, 100
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 
-def threads_of(pid: int, tids: Sequence[int], stopped: Collection[int]) -> list[Thread]:
-    """The stacks of some threads of a process. Only those that are stopped have native frames."""
+def threads_of(tids: Sequence[int], stopped: Collection[int]) -> list[Thread]:
+    """The stacks of some threads of one process. Only those that are stopped have native frames."""
+    pid = tids[0]  # Any living thread's id gives access to the process, whose first thread may have exited.
     python = {thread.tid: thread for thread in python_threads(pid, is_stopped=bool(stopped))}
     with Unwinder(pid) as unwinder:
         return [

@@ -118,8 +118,8 @@ def _notes(ending: Ending) -> Iterator[str]:
             "in a child process or behind a library's own signal handler cannot be seen. In a container, allow it "
             "with `--cap-add SYS_PTRACE`."
         )
-    elif not ending.final:
-        yield "The process was too damaged for its stacks to be read."
+    elif ending.how not in ("exit", "ready") and not any(thread.frames for thread in ending.threads):
+        yield "There is no stack: the process had gone, or was too damaged to be read."
     if ending.signal and ending.signal.child:
         yield f"The crash was in a child process ({ending.signal.child})."
     if ending.how == "exit" and ending.stragglers:
