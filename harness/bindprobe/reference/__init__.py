@@ -1,0 +1,34 @@
+"""A NumPy model of a subset of MXNet, which speaks its Python API.
+
+`bind()` makes `import mxnet` give the engine. `from bindprobe.reference import mxnet` gives the same package and
+leaves the import system alone. What only the JVM bindings have, such as `ResourceScope`, is exported here.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from bindprobe.reference import namespace
+from bindprobe.reference.errors import MXNetError, Unsupported
+from bindprobe.reference.namespace import bind
+
+__all__ = ["MXNetError", "Unsupported", "bind"]
+
+# Imported on first use, so that catching `Unsupported` does not cost an import of NumPy.
+_HOMES = {
+    "DisposedError": "lifetimes",
+    "FeedForward": "feedforward",
+    "NDArrayCollector": "collector",
+    "NDManager": "manager",
+    "Predictor": "predictor",
+    "ResourceScope": "scope",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "mxnet":
+        return namespace.packages()["mxnet"]
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

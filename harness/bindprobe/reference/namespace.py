@@ -1,0 +1,99 @@
+"""The `mxnet` package as scripts see it: the engine's modules under MXNet's names."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from bindprobe.reference import surface
+from bindprobe.reference.errors import Unsupported
+
+# Each module of MXNet, with the engine's modules whose `__all__` it offers. "module:name" offers one dictionary.
+CONTENTS = {
+    "mxnet": "",
+    "mxnet.base": "errors",
+}
+
+# Other names of those modules.
+ALIASES: dict[str, str] = {}
+
+
+class Namespace(ModuleType):
+    """A module of MXNet. A name that only the real one has is unsupported, not missing."""
+
+    def __getattr__(self, name: str) -> Any:
+        if surface.exists(self.__name__, name):
+            raise Unsupported(f"{self.__name__}.{name}")
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+
+
+def _offered(source: str) -> dict[str, Any]:
+    home, _, table = source.partition(":")
+    module = importlib.import_module(f"{__package__}.{home}")
+    return getattr(module, table) if table else {name: getattr(module, name) for name in module.__all__}
+
+
+@functools.cache
+def packages() -> dict[str, Namespace]:
+    """Every module by every name that it has."""
+    modules = {name: Namespace(name) for name in CONTENTS}
+    for name, module in modules.items():
+        for source in CONTENTS[name].split():
+            vars(module).update(_offered(source))
+        vars(module).update(__path__=[], __file__=__file__)
+    modules |= {alias: modules[name] for alias, name in ALIASES.items()}
+    for name, module in modules.items():
+        parent, _, child = name.rpartition(".")
+        if parent:
+            vars(modules[parent]).setdefault(child, module)
+    vars(modules["mxnet"]).update(__version__="1.9.1")
+    return modules
+
+
+def _impersonate() -> None:
+    """Hide the differences that a script would print and that are not MXNet's behaviour."""
+    import numpy as np
+
+    for module in packages().values():
+        for value in vars(module).values():
+            if isinstance(value, type) and (full := surface.real_classes().get(value.__name__)):
+                value.__module__ = full.rpartition(".")[0]
+    # MXNet needs NumPy 1.23 or older, so its scripts use that one's names and see its way of printing scalars.
+    if not np.__version__.startswith("1."):
+        np.set_printoptions(legacy="1.25")
+    removed = {"bool": bool, "float": float, "int": int, "object": object, "str": str, "float_": np.float64}
+    for name, value in (removed | {"Inf": np.inf, "NaN": np.nan, "product": np.prod}).items():
+        vars(np).setdefault(name, value)
+
+
+class _Importer:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in CONTENTS or name in ALIASES:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        parent, _, child = name.rpartition(".")
+        if parent.partition(".")[0] == "mxnet" and surface.exists(ALIASES.get(parent, parent), child):
+            raise Unsupported(name)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return packages()[spec.name]
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ == "mxnet":
+            _impersonate()
+
+
+_importer = _Importer()
+
+
+def bind() -> None:
+    """Make `import mxnet`, and every import from it, give the engine in this process."""
+    if "mxnet" in sys.modules and not isinstance(sys.modules["mxnet"], Namespace):
+        raise RuntimeError("Real MXNet is already imported in this process. Call bind() before importing it.")
+    if _importer not in sys.meta_path:
+        sys.meta_path.insert(0, _importer)

@@ -1,0 +1,44 @@
+"""The names that real MXNet has, which tell a gap in the engine from a mistake in a script."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import TYPE_CHECKING, NoReturn
+
+from bindprobe.reference.errors import Unsupported
+
+
+@functools.cache
+def real_names() -> dict[str, str]:
+    """Each module and class of MXNet that the engine models, by its full name, with its attributes."""
+    with open(os.path.join(os.path.dirname(__file__), "surface.txt"), encoding="utf-8") as lines:
+        return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines}
+
+
+@functools.cache
+def real_classes() -> dict[str, str]:
+    """The full name of each class, by its own."""
+    return {full.rpartition(".")[2]: full for full in real_names() if not full.islower()}
+
+
+@functools.cache
+def exists(owner: str, name: str) -> bool:
+    return name in real_names().get(owner, "").split()
+
+
+class Modelled:
+    """The base of a class that MXNet has too. An attribute that only MXNet's has is unsupported, not missing."""
+
+    __slots__ = ()
+
+    def _missing(self, name: str) -> NoReturn:
+        for cls in type(self).__mro__:
+            owner = real_classes().get(cls.__name__, "")
+            if Modelled in cls.__bases__ or cls.__module__.startswith(("bindprobe.", "mxnet.")):
+                if exists(owner, name):
+                    raise Unsupported(f"{cls.__name__}.{name}")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    if not TYPE_CHECKING:  # A type checker would take every attribute for granted.
+        __getattr__ = _missing
