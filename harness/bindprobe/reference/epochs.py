@@ -13,17 +13,11 @@ from bindprobe.reference.errors import MXNetError, Unsupported
 from bindprobe.reference.executor import Executor
 from bindprobe.reference.ledger import activity
 from bindprobe.reference.lifetimes import resources_in
-from bindprobe.reference.model import BatchEndParam
+from bindprobe.reference.callback import BatchEndParam, notify
 from bindprobe.reference.ndarray import NDArray
 from bindprobe.reference.optimizer import Updater
 from bindprobe.reference.scope import sweeping
 from bindprobe.reference.symbol import Symbol
-
-
-def notify(callbacks: Any, *arguments: object) -> None:
-    """Call a callback, each of a list of them, or none."""
-    for callback in callbacks if isinstance(callbacks, list) else filter(None, [callbacks]):
-        callback(*arguments)
 
 
 def input_shapes(source: Any) -> dict[str, tuple[int, ...]]:

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from bindprobe.reference import arrays, metric
-from bindprobe.reference.callback import LogValidationMetricsCallback
+from bindprobe.reference.callback import BatchEndParam, LogValidationMetricsCallback, notify
 from bindprobe.reference.context import cpu, require_cpu
-from bindprobe.reference.epochs import Executors, Training, input_shapes, load, notify
-from bindprobe.reference.errors import Unsupported
+from bindprobe.reference.epochs import Executors, Training, input_shapes, load
+from bindprobe.reference.module import require_no_store, require_one_device
 from bindprobe.reference.executor import Executor
 from bindprobe.reference.initializer import Uniform
 from bindprobe.reference.io import DataIter, NDArrayIter
-from bindprobe.reference.model import BatchEndParam, load_checkpoint, save_checkpoint
+from bindprobe.reference.model import load_checkpoint, save_checkpoint
 from bindprobe.reference.ndarray import NDArray
 from bindprobe.reference.optimizer import Optimizer, create, get_updater
 from bindprobe.reference.scope import sweeping
@@ -79,12 +79,8 @@ class FeedForward(Modelled):
         eval_batch_end_callback: Any = None,
     ) -> None:
         """Train from `begin_epoch` to `num_epoch`. Each epoch has a scope, inside one for the whole call."""
-        if not isinstance(kvstore, str | None):
-            raise TypeError("kvstore must be KVStore, str or None")
-        if kvstore and "dist" in kvstore:
-            raise Unsupported(f"the key-value store {kvstore!r}")
-        if work_load_list is not None and len(work_load_list) != len(self.ctx):
-            raise AssertionError("work_load_list needs one entry for each context.")
+        require_no_store(kvstore)
+        require_one_device(self.ctx, work_load_list)
         if self.num_epoch is None:
             raise TypeError("Give FeedForward a num_epoch before calling fit.")
         if monitor and self.sym_gen:

@@ -13,14 +13,54 @@ from typing import Any
 from bindprobe.reference import surface
 from bindprobe.reference.errors import Unsupported
 
-# Each module of MXNet, with the engine's modules whose `__all__` it offers. "module:name" offers one dictionary.
+_ND = "ndarray arrays storage arrays:FUNCTIONS sampling:FUNCTIONS"
+_SYM = "symbol symbols symbols:FUNCTIONS"
+_MODULES = "base_module module bucketing"
+
+# Each module of MXNet, with the engine's modules whose `__all__` it offers. "module:name" offers one name or, if that
+# is a dictionary, its entries. Only names that the real module has are taken.
 CONTENTS = {
-    "mxnet": "",
+    "mxnet": "context errors names:AttrScope",
+    "mxnet.attribute": "names",
     "mxnet.base": "errors",
+    "mxnet.callback": "callback",
+    "mxnet.context": "context",
+    "mxnet.executor": "executor",
+    "mxnet.initializer": "initializer",
+    "mxnet.io": "io",
+    "mxnet.io.io": "io",
+    "mxnet.lr_scheduler": "schedulers",
+    "mxnet.metric": "metric",
+    "mxnet.model": "model feedforward callback:BatchEndParam",
+    "mxnet.module": _MODULES,
+    "mxnet.module.base_module": "base_module callback:BatchEndParam",
+    "mxnet.module.bucketing_module": _MODULES,
+    "mxnet.module.module": _MODULES,
+    "mxnet.monitor": "monitor",
+    "mxnet.name": "names",
+    "mxnet.ndarray": _ND,
+    "mxnet.ndarray.ndarray": _ND,
+    "mxnet.ndarray.op": _ND,
+    "mxnet.ndarray.random": "sampling",
+    "mxnet.optimizer": "optimizer optimizers",
+    "mxnet.optimizer.optimizer": "optimizer optimizers",
+    "mxnet.random": "sampling",
+    "mxnet.rnn": "cells sentences",
+    "mxnet.rnn.io": "sentences",
+    "mxnet.rnn.rnn_cell": "cells",
+    "mxnet.symbol": _SYM,
+    "mxnet.symbol.op": _SYM,
+    "mxnet.symbol.symbol": _SYM,
 }
 
-# Other names of those modules.
-ALIASES: dict[str, str] = {}
+ALIASES = {
+    "mxnet.init": "mxnet.initializer",
+    "mxnet.mod": "mxnet.module",
+    "mxnet.mon": "mxnet.monitor",
+    "mxnet.nd": "mxnet.ndarray",
+    "mxnet.rnd": "mxnet.random",
+    "mxnet.sym": "mxnet.symbol",
+}
 
 
 class Namespace(ModuleType):
@@ -35,7 +75,8 @@ class Namespace(ModuleType):
 def _offered(source: str) -> dict[str, Any]:
     home, _, table = source.partition(":")
     module = importlib.import_module(f"{__package__}.{home}")
-    return getattr(module, table) if table else {name: getattr(module, name) for name in module.__all__}
+    offered = {name: getattr(module, name) for name in ([table] if table else module.__all__)}
+    return entries if isinstance(entries := offered.get(table), dict) else offered
 
 
 @functools.cache
@@ -44,7 +85,7 @@ def packages() -> dict[str, Namespace]:
     modules = {name: Namespace(name) for name in CONTENTS}
     for name, module in modules.items():
         for source in CONTENTS[name].split():
-            vars(module).update(_offered(source))
+            vars(module).update({key: value for key, value in _offered(source).items() if surface.exists(name, key)})
         vars(module).update(__path__=[], __file__=__file__)
     modules |= {alias: modules[name] for alias, name in ALIASES.items()}
     for name, module in modules.items():

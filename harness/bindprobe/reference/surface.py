@@ -13,7 +13,7 @@ from bindprobe.reference.errors import Unsupported
 def real_names() -> dict[str, str]:
     """Each module and class of MXNet that the engine models, by its full name, with its attributes."""
     with open(os.path.join(os.path.dirname(__file__), "surface.txt"), encoding="utf-8") as lines:
-        return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines}
+        return {line.split(maxsplit=1)[0]: line[line.find(" ") : -1] + " " for line in lines}
 
 
 @functools.cache
@@ -22,9 +22,13 @@ def real_classes() -> dict[str, str]:
     return {full.rpartition(".")[2]: full for full in real_names() if not full.islower()}
 
 
-@functools.cache
 def exists(owner: str, name: str) -> bool:
-    return name in real_names().get(owner, "").split()
+    return f" {name} " in real_names().get(owner, "")
+
+
+def has_class(module: str, name: str) -> bool:
+    """Whether a module has a class of this name, in any letter case."""
+    return any(known.lower() == name.lower() and not known.islower() for known in real_names()[module].split())
 
 
 class Modelled:
@@ -35,9 +39,8 @@ class Modelled:
     def _missing(self, name: str) -> NoReturn:
         for cls in type(self).__mro__:
             owner = real_classes().get(cls.__name__, "")
-            if Modelled in cls.__bases__ or cls.__module__.startswith(("bindprobe.", "mxnet.")):
-                if exists(owner, name):
-                    raise Unsupported(f"{cls.__name__}.{name}")
+            if cls.__module__.startswith(("bindprobe.", "mxnet.")) and exists(owner, name):
+                raise Unsupported(f"{cls.__name__}.{name}")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     if not TYPE_CHECKING:  # A type checker would take every attribute for granted.
