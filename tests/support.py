@@ -13,9 +13,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from bindprobe import Environment
+
 ROOT = Path(__file__).parent.parent
 BINDPROBE = [sys.executable, "-m", "bindprobe"]
 DATA = ROOT / "tests/data"
+MXNET = Environment(("mxnet==1.9.1", "numpy<1.24"), python="3.11")
 CRASH = "import ctypes\nctypes.string_at(8)\n"
 
 

@@ -3,7 +3,7 @@
 # Names load on first use: the monitor and the worker import this package too, and must start fast.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bindprobe.api import replay, run
+    from bindprobe.api import diff, replay, run
     from bindprobe.environments.spec import Environment
     from bindprobe.errors import BindprobeError, CannotCheck, UsageError
     from bindprobe.isolation.case import Case
@@ -20,11 +20,12 @@ __all__ = [
     "Outcome",
     "UsageError",
     "Verdict",
+    "diff",
     "replay",
     "run",
 ]
 _HOMES = {
-    "api": ("replay", "run"),
+    "api": ("diff", "replay", "run"),
     "environments.spec": ("Environment",),
     "errors": ("BindprobeError", "CannotCheck", "UsageError"),
     "isolation.case": ("Case",),

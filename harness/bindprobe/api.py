@@ -11,6 +11,9 @@ from bindprobe.environments.spec import Environment
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.isolation.supervisor import run_case
 from bindprobe.outcome import Outcome
+from bindprobe.reproducers import gate, plan
+from bindprobe.reproducers.diff import diff_case
+from bindprobe.reproducers.printed import DEFAULT, Tolerance
 from bindprobe.sizes import memory_limit
 
 StrPath = str | os.PathLike[str]
@@ -23,6 +26,7 @@ def run(
     requirements: Iterable[StrPath] = (),
     overrides: Iterable[StrPath] = (),
     python: StrPath | None = None,
+    reference: bool = False,
     env: Mapping[str, str] | None = None,
     cwd: StrPath | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -34,16 +38,29 @@ def run(
     `requirements` and `overrides` are `--with` and `--override`. Raises UsageError for bad input. What cannot be
     run, such as a release that does not install, gives the verdict `unchecked`.
     """
-    case = Case(
-        None if script is None else Path(script),
-        _words(args),
-        Environment(_words(requirements), _words(overrides), None if python is None else os.fspath(python)),
-        env or {},
-        None if cwd is None else Path(cwd),
-        timeout,
-        memory_limit(memory),
-    )
-    return advise(run_case(case, repeat))
+    environment = _environment(requirements, overrides, python, reference)
+    return advise(run_case(_case(script, args, environment, env, cwd, timeout, memory), repeat))
+
+
+def diff(
+    script: StrPath,
+    args: Iterable[StrPath] = (),
+    *,
+    against: Iterable[StrPath] = (),
+    rtol: float = DEFAULT.rtol,
+    atol: float = DEFAULT.atol,
+    requirements: Iterable[StrPath] = (),
+    overrides: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    reference: bool = False,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: int | str | None = None,
+) -> Outcome:
+    """Compare what a script prints on the target and on the reference engine, or `against` another release."""
+    case = _case(script, args, _environment(requirements, overrides, python, reference), env, cwd, timeout, memory)
+    return advise(diff_case(case, _words(against), Tolerance(rtol, atol)))
 
 
 def replay(
@@ -55,11 +72,28 @@ def replay(
     jobs: int = 1,
 ) -> list[Outcome]:
     """Replay reproducers as `bindprobe replay` does. Each outcome's `expectation.holds` says how it went."""
-    from bindprobe.reproducers import gate, plan
-
-    settings = plan.Settings(Environment(python=None if python is None else os.fspath(python)), current=current)
+    settings = plan.Settings(_environment((), (), python, False), current=current)
     checks = plan.checks([Path(path) for path in paths], settings, examples=examples, expression=select)
     return [advise(outcome) for outcome in gate.replay(checks, jobs)]
+
+
+def _environment(
+    requirements: Iterable[StrPath], overrides: Iterable[StrPath], python: StrPath | None, reference: bool
+) -> Environment:
+    return Environment(_words(requirements), _words(overrides), None if python is None else os.fspath(python), reference)
+
+
+def _case(
+    script: StrPath | None,
+    args: Iterable[StrPath],
+    environment: Environment,
+    env: Mapping[str, str] | None,
+    cwd: StrPath | None,
+    timeout: float,
+    memory: int | str | None,
+) -> Case:
+    script_path, folder = (None if path is None else Path(path) for path in (script, cwd))
+    return Case(script_path, _words(args), environment, env or {}, folder, timeout, memory_limit(memory))
 
 
 def _words(values: Iterable[StrPath]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import option
@@ -14,6 +14,9 @@ from click import option
 from bindprobe.environments.spec import Environment
 from bindprobe.errors import UsageError
 from bindprobe.sizes import memory_limit
+
+if TYPE_CHECKING:
+    from bindprobe.isolation.case import Case
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -24,6 +27,7 @@ class CaseOptions:
     requirements: tuple[str, ...]
     overrides: tuple[str, ...]
     python: str | None
+    reference: bool
     assignments: tuple[str, ...]
     cwd: Path | None
     timeout: float | None
@@ -31,7 +35,7 @@ class CaseOptions:
 
     @property
     def environment(self) -> Environment:
-        return Environment(self.requirements, self.overrides, self.python)
+        return Environment(self.requirements, self.overrides, self.python, self.reference)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -43,6 +47,12 @@ class CaseOptions:
     @property
     def memory_bytes(self) -> int | None:
         return memory_limit(self.memory)
+
+    def case(self, script: Path | None, args: tuple[str, ...]) -> Case:
+        from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
+
+        timeout = DEFAULT_TIMEOUT if self.timeout is None else self.timeout
+        return Case(script, args, self.environment, self.variables, self.cwd, timeout, self.memory_bytes)
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ case_options = _group(
         option("--with", "requirements", multiple=True, metavar="REQ", help="Install this, in a cached environment."),
         option("--override", "overrides", multiple=True, metavar="REQ", help="Beat a pin in a wheel's metadata."),
         option("--python", metavar="VERSION|PATH", help="The interpreter. Default: the active environment's."),
+        option("--reference", is_flag=True, help="Put the reference engine in the place of the library."),
         option("--env", "assignments", multiple=True, metavar="NAME=VALUE", help="Set an environment variable."),
         option("--cwd", type=PATH, metavar="DIR", help="The working directory."),
         option("--timeout", type=float, metavar="SECONDS", help="When a case counts as hung. Default: 60."),

@@ -23,11 +23,8 @@ def command(script: Path | None, args: tuple[str, ...], repeat: int, where: Case
     """
     start_ahead()
     from bindprobe.diagnosis.hints import advise
-    from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
     from bindprobe.isolation.supervisor import run_case
     from bindprobe.report.document import Document
 
     output.prepare(how)
-    timeout = DEFAULT_TIMEOUT if where.timeout is None else where.timeout
-    case = Case(script, args, where.environment, where.variables, where.cwd, timeout, where.memory_bytes)
-    output.finish(Document("run", [advise(run_case(case, repeat))]), how)
+    output.finish(Document("run", [advise(run_case(where.case(script, args), repeat))]), how)

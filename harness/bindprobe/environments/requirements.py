@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -20,6 +21,13 @@ def is_path(requirement: str) -> bool:
     if "://" in requirement:
         return False
     return requirement.endswith(_ARCHIVES) or requirement.startswith(".") or "/" in requirement
+
+
+def name_of(requirement: str) -> str:
+    """The distribution that a requirement, a wheel or an archive is for, as far as its spelling tells."""
+    if is_path(requirement) or urlsplit(requirement).netloc or requirement.startswith("file:"):
+        return canonicalize_name(re.split(r"-\d", Path(requirement).name)[0])
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def identity(requirement: str) -> str:

@@ -12,6 +12,7 @@ from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.messages import Launch
+from bindprobe.isolation.session import SOURCE_ROOT
 from bindprobe.outcome import Script
 
 MAX_SCRIPT_BYTES = 8 * 2**20
@@ -43,8 +44,8 @@ def job_for(path: str, source: bytes | str, args: Sequence[str] = ()) -> dict[st
 def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
     """Builds the case's environment if need be, and raises CannotCheck if that fails."""
     environment = case.environment
-    if environment.reference or environment.maven or environment.classpath:
-        raise CannotCheck("This version of bindprobe cannot run with `reference`, `maven` or `classpath`.")
+    if environment.maven or environment.classpath:
+        raise CannotCheck("This version of bindprobe cannot run with `maven` or `classpath`.")
     python = interpreter(environment)
     variables = {**os.environ, "PYTHONUNBUFFERED": "1"}  # Output from just before a crash is the most useful.
     if is_built(environment):  # A pinned release must not be shadowed by what the caller has lying about.
@@ -57,6 +58,10 @@ def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
 
     command = [str(python), str(TARGET / "worker.py")] if job else list(case.args)
     launch = Launch(command, variables | dict(case.variables), os.path.abspath(case.cwd or "."), case.limits, job)
+    if environment.reference:
+        if job is None:
+            raise UsageError("The reference engine can stand in only under a script, not under a command.")
+        launch.add_hook(TARGET / "reference.py", source_root=SOURCE_ROOT)
     for instrument in case.instruments:
         instrument.prepare(launch, scratch)
     return launch

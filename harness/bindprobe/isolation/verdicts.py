@@ -66,6 +66,8 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         stacks = [outcome.frames, *(thread.frames for thread in ending.threads)]
         files = [script.path] if script else [os.path.abspath(Path(case.cwd or ".", word)) for word in case.args]
         outcome = replace(outcome, line=_script_line(stacks, [*files, *case.args]) or ending.line)
+    for message in ending.recorded("unsupported")[:1]:
+        outcome = replace(outcome, verdict=Verdict.UNCHECKED, exception=None, message=message)
     for instrument in case.instruments:
         outcome = instrument.refine(outcome, ending, scratch)
     checked = outcome.verdict is not Verdict.UNCHECKED

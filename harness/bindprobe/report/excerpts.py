@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from bindprobe.blame import is_runtime
-from bindprobe.outcome import Frame, Outcome, Thread
+from bindprobe.outcome import Difference, Frame, Outcome, Thread
 
 _SHORTEST_FOLD = 3
 
@@ -52,6 +52,12 @@ def thread_groups(threads: Sequence[Thread]) -> list[tuple[str, tuple[Frame, ...
         facts = [first.name and f"“{first.name}”", first.state, "holds the GIL" if first.holds_gil else None]
         groups.append((", ".join(filter(None, [name, *facts])), first.frames))
     return groups
+
+
+def side_by_side(difference: Difference) -> list[tuple[int, str, str]]:
+    """The number of each printed line, with what either side printed there."""
+    pairs = zip_longest(difference.target_lines, difference.reference_lines, fillvalue="(nothing)")
+    return [(number, *pair) for number, pair in enumerate(pairs, difference.start)]
 
 
 def script_lines(outcome: Outcome, context: int) -> list[tuple[int, str]]:

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bindprobe.outcome import Frame, Outcome, Verdict
+from bindprobe.outcome import Difference, Frame, Outcome, Verdict
 from bindprobe.report import excerpts, wording
 from bindprobe.report.document import Document, status
 
@@ -77,11 +77,14 @@ def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
         for number, line in lines:
             marker, style = (">", "bold red") if number == outcome.line else (" ", "dim")
             yield text(f"  {marker} {number:>4} | {line[:_LINE_WIDTH]}", style)
+    if outcome.difference:
+        yield _heading(f"What the script printed, parting at line {outcome.difference.at}")
+        yield _side_by_side(outcome.difference)
     for heading, frames in excerpts.thread_groups(outcome.threads) or [("Stack, innermost first", outcome.frames)]:
         if frames:
             yield _heading(heading)
             yield from _stack(frames, outcome.culprit)
-    if outcome.verdict is not Verdict.OK:
+    if outcome.verdict is not Verdict.OK and outcome.cause != "different-output":
         yield from _output(outcome, _OUTPUT_LINES)
     if outcome.notes:
         yield _heading("Notes")
@@ -121,6 +124,14 @@ def _facts(outcome: Outcome) -> RenderableType:
         if value:
             grid.add_row(label, text(value))
     return _indented(grid)
+
+
+def _side_by_side(difference: Difference) -> RenderableType:
+    table = Table("", text(difference.target), text(difference.reference), box=None, pad_edge=False)
+    for number, *lines in excerpts.side_by_side(difference):
+        marker, style = (">", "bold red") if number == difference.at else (" ", "dim")
+        table.add_row(f"{marker} {number:>4}", *(text(line[:_LINE_WIDTH]) for line in lines), style=style)
+    return _indented(table)
 
 
 def _stack(frames: Sequence[Frame], culprit: Frame | None) -> Iterator[Text]:

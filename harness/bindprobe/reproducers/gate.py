@@ -6,14 +6,17 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
+from pathlib import Path
 
 from bindprobe.errors import BindprobeError, CannotCheck, UsageError
 from bindprobe.isolation.case import Case
-from bindprobe.isolation.supervisor import run_case, unchecked
+from bindprobe.isolation.supervisor import Tally, run_case, unchecked
 from bindprobe.outcome import Expectation, Outcome
 from bindprobe.reproducers import workspace
 from bindprobe.reproducers.comparison import differences
-from bindprobe.reproducers.plan import Check
+from bindprobe.reproducers.plan import Check, locate
+from bindprobe.reproducers.printed import Tolerance
+from bindprobe.reproducers.diff import diff_case
 
 MAX_JOBS = 256
 
@@ -51,12 +54,23 @@ def _observe(check: Check) -> Outcome:
         if recipe.setup:
             workspace.set_up(recipe.setup, case, copy)
             case = replace(case, script=copy / recipe.script)
-        return workspace.moved_back(_run(check, case), copy, folder)
+        return workspace.moved_back(_run(check, case, copy if recipe.setup else folder), copy, folder)
 
 
-def _run(check: Check, case: Case) -> Outcome:
-    recipe, expected = check.expect.recipe, check.expect.fields
-    if recipe.mode != "run":
-        raise CannotCheck(f'This version of bindprobe cannot replay `mode = "{recipe.mode}"`.')
+def _run(check: Check, case: Case, home: Path) -> Outcome:
+    recipe = check.expect.recipe
+
     # A flaky bug may die in several ways. It is enough that one of them is the expected one.
-    return run_case(case, recipe.repeat, prefer=lambda outcome: not differences(expected, outcome))
+    def is_expected(outcome: Outcome) -> bool:
+        return not differences(check.expect.fields, outcome)
+
+    if recipe.mode == "run":
+        return run_case(case, recipe.repeat, is_expected)
+    if recipe.mode != "diff":
+        raise CannotCheck(f'This version of bindprobe cannot replay `mode = "{recipe.mode}"`.')
+    against = [locate(home, requirement) for requirement in recipe.against]
+    twin = home / recipe.reference_script if recipe.reference_script else None
+    tally = Tally(is_expected)
+    for _ in range(recipe.repeat):
+        tally.add(diff_case(case, against, Tolerance(recipe.rtol, recipe.atol), twin))
+    return tally.summary()

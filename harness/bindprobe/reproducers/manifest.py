@@ -19,12 +19,14 @@ from bindprobe.files import decoded, read_bytes
 from bindprobe.isolation.case import MAX_TIMEOUT
 from bindprobe.isolation.supervisor import MAX_REPEAT
 from bindprobe.outcome import Frame, Outcome, Verdict
+from bindprobe.reproducers.printed import DEFAULT
 
 NAME = "reproducer.toml"
 MAX_BYTES = 2**20
 
 Mode = Literal["run", "guard", "leaks", "diff"]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
+Leeway = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -41,6 +43,9 @@ class Recipe(msgspec.Struct, frozen=True):
     classpath: Text | None = None
     reference: bool = False
     reference_script: Text | None = None
+    against: tuple[str, ...] = ()
+    rtol: Leeway = DEFAULT.rtol
+    atol: Leeway = DEFAULT.atol
     timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT)] | None = None
     memory: str | int | None = None
     repeat: Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEAT)] = 1
@@ -79,6 +84,9 @@ _SAMPLES = {
     "env": '{ NAME = "1" }',
     "with": '["package==1.2.3"]',
     "override": '["package==1.2.3"]',
+    "against": '["package==1.2.3"]',
+    "rtol": "1e-3",
+    "atol": "1e-3",
     "maven": '["group:artifact:1.2.3"]',
     "python": '"3.11"',
     "reference": "true",

@@ -6,7 +6,10 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from bindprobe.environments import requirements
 from bindprobe.environments.python import check_request
@@ -84,7 +87,7 @@ def _checks_of(reproducer: Reproducer, name: str, settings: Settings) -> Iterato
         with manifest.blaming(reproducer.folder / manifest.NAME, number):
             case = _case(reproducer.folder, expect.recipe, settings)
         # Two fixed releases are one and the same check once both are replaced by the build in hand.
-        work = (case, expect.fields, expect.recipe.mode, expect.recipe.setup, expect.recipe.repeat)
+        work = case, expect.fields, structs.replace(expect.recipe, requirements=(), override=(), python=None)
         if not (settings.current and work in seen):
             seen.append(work)
             yield Check(name, reproducer, expect, case, rerun)
@@ -92,8 +95,9 @@ def _checks_of(reproducer: Reproducer, name: str, settings: Settings) -> Iterato
 
 def _case(folder: Path, recipe: Recipe, settings: Settings) -> Case:
     script = folder / recipe.script
-    if not (recipe.setup or os.path.isfile(script)):
-        raise UsageError(f"there is no script {script}. Add it, or name the right file with `script`.")
+    for key, name in {"script": recipe.script, "reference_script": recipe.reference_script}.items():
+        if name and not (recipe.setup or os.path.isfile(folder / name)):
+            raise UsageError(f"there is no script {folder / name}. Add it, or name the right file with `{key}`.")
     return Case(
         script,
         recipe.args,
@@ -105,10 +109,13 @@ def _case(folder: Path, recipe: Recipe, settings: Settings) -> Case:
     )
 
 
-def _environment(folder: Path, recipe: Recipe, settings: Settings) -> Environment:
-    def located(word: str) -> str:
-        return os.path.abspath(os.path.join(folder, word)) if requirements.is_path(word) else word
+def locate(folder: Path, word: str) -> str:
+    """A requirement or an interpreter as a manifest in this folder means it."""
+    return os.path.abspath(os.path.join(folder, word)) if requirements.is_path(word) else word
 
+
+def _environment(folder: Path, recipe: Recipe, settings: Settings) -> Environment:
+    located = partial(locate, folder)
     named = Environment(
         tuple(map(located, recipe.requirements)),
         tuple(map(located, recipe.override)),

@@ -1,0 +1,37 @@
+"""`bindprobe diff`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from bindprobe.cli import output
+from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, OutputOptions, case_options, output_options
+
+
+@click.command("diff", cls=KeepsArguments)
+@click.argument("script", type=PATH)
+@click.option("--against", multiple=True, metavar="REQ", help="Compare with this release, not the reference engine.")
+@click.option("--rtol", default=1e-4, show_default=True, help="How far numbers may differ, as a share of their size.")
+@click.option("--atol", default=1e-5, show_default=True, help="How far they may differ on top of that.")
+@case_options
+@output_options
+def command(
+    script: Path,
+    args: tuple[str, ...],
+    against: tuple[str, ...],
+    rtol: float,
+    atol: float,
+    where: CaseOptions,
+    how: OutputOptions,
+) -> None:
+    """Compare what a script prints on the target and on a reference."""
+    from bindprobe.diagnosis.hints import advise
+    from bindprobe.report.document import Document
+    from bindprobe.reproducers.diff import diff_case
+    from bindprobe.reproducers.printed import Tolerance
+
+    output.prepare(how)
+    outcome = diff_case(where.case(script, args), against, Tolerance(rtol, atol))
+    output.finish(Document("diff", [advise(outcome)]), how)

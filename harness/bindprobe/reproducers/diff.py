@@ -1,0 +1,205 @@
+"""One script on two sides: the target, and the reference engine or another release."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bindprobe.environments.requirements import name_of
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import UsageError
+from bindprobe.isolation.case import Case, Instrument
+from bindprobe.isolation.messages import Ending, Launch
+from bindprobe.isolation.supervisor import run_case
+from bindprobe.outcome import Difference, Outcome, Verdict
+from bindprobe.reproducers.printed import DEFAULT, Parting, Tolerance, first_difference, lines_of
+from bindprobe.signature import masked, spell
+
+RERUNS = 3
+_CONTEXT_LINES = 3
+_MAX_WIDTH = 2000
+_HOOK = Path(__file__).parents[1] / "isolation/target/printing.py"
+_NOT_INSTALLED = ("ModuleNotFoundError", "ImportError")
+# The engine refuses a script with other types. Where the real library gets past the same line, these are its own gaps.
+_GAPS = ("AttributeError", "KeyError", "NameError", "NotImplementedError", "TypeError")
+
+
+class Printing(Instrument):
+    """Keeps what the script itself printed in the last run, in pieces, each with the script's line."""
+
+    def __init__(self, *, masks_errors: bool) -> None:
+        self._masks_errors = masks_errors
+        self.pieces: list[tuple[bytes, int | None]] = []
+
+    def prepare(self, launch: Launch, scratch: Path) -> None:
+        launch.add_hook(_HOOK, masks_errors=self._masks_errors)
+
+    def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
+        self.pieces = ending.recorded("printed")
+        if ending.recorded("overflow") and outcome.verdict in (Verdict.OK, Verdict.ERROR):
+            return _unchecked(outcome, "The script printed more than can be compared: about 40 MB, or a million writes.")
+        return outcome
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    outcome: Outcome
+    pieces: Sequence[tuple[bytes, int | None]]
+
+    @property
+    def text(self) -> str:
+        return b"".join(data for data, _ in self.pieces).decode(errors="backslashreplace")
+
+    @property
+    def ending(self) -> tuple[object, ...]:
+        return self.outcome.verdict, self.outcome.line
+
+    def line_that_printed(self, printed_line: int) -> int | None:
+        for data, line in self.pieces:
+            printed_line -= data.count(b"\n")
+            if printed_line < 0:
+                return line
+        return self.pieces[-1][1] if self.pieces and not self.pieces[-1][0].endswith(b"\n") else None
+
+
+def other_side(target: Environment, against: Sequence[str]) -> Environment:
+    """The engine or, with `against`, the target's environment with these requirements in place of their namesakes."""
+    if not against:
+        return Environment(reference=True)
+    replaced = set(map(name_of, against))
+    requirements, overrides = (
+        tuple(each for each in group if name_of(each) not in replaced) for group in (target.requirements, target.overrides)
+    )
+    return Environment((*against, *requirements), overrides, target.python)
+
+
+def diff_case(
+    case: Case, against: Sequence[str] = (), tolerance: Tolerance = DEFAULT, twin: Path | None = None
+) -> Outcome:
+    """`twin` is a script to run on the other side in place of the case's own."""
+    if case.script is None:
+        raise UsageError("Name the script to compare.")
+    other = replace(case, script=twin or case.script, environment=other_side(case.environment, against))
+    options = [*(word for requirement in against for word in ("--against", requirement)), *tolerance.flags()]
+    return replace(_Comparison(case, other, tolerance).outcome(), rerun=case.command_line("diff", options))
+
+
+class _Comparison:
+    def __init__(self, target: Case, other: Case, tolerance: Tolerance) -> None:
+        self._target, self._other, self._tolerance = target, other, tolerance
+        self._names = target.environment.label, other.environment.label
+
+    def _run(self, case: Case) -> _Run:
+        printing = Printing(masks_errors=self._target.environment.reference != self._other.environment.reference)
+        return _Run(run_case(replace(case, instruments=(*case.instruments, printing))), printing.pieces)
+
+    def outcome(self) -> Outcome:
+        ours = self._run(self._target)
+        outcome = ours.outcome
+        if outcome.verdict is Verdict.UNCHECKED:
+            return outcome
+        if outcome.exception in _NOT_INSTALLED:
+            return _unchecked(outcome, f"The script cannot be run on {self._names[0]}: {outcome.message}.")
+        theirs = self._run(self._other)
+        if obstacle := self._obstacle(ours, theirs):
+            return _noted(outcome, obstacle) if outcome.verdict.is_finding else _unchecked(outcome, obstacle)
+
+        parting = first_difference(ours.text, theirs.text, self._tolerance)
+        outcome = replace(outcome, difference=parting and self._excerpts(ours, theirs, parting))
+        died = outcome.verdict not in (Verdict.OK, Verdict.ERROR)
+        if died or (parting is None and self._end_alike(ours, theirs)):
+            ended = f"On {self._names[1]}, the script {_how_it_ended(theirs.outcome)}"
+            if outcome.verdict is Verdict.OK:
+                ended = f"{self._names[0]} and {self._names[1]} printed the same {len(lines_of(ours.text))} lines."
+                ended = ended if ours.text else "The script printed nothing, so only how it ended was compared."
+            return _noted(outcome, ended)
+        if variation := self._variation(ours, theirs, parting):
+            return replace(_unchecked(outcome, variation), cause="varying-output")
+        return self._mismatch(outcome, ours, theirs, parting)
+
+    def _end_alike(self, ours: _Run, theirs: _Run) -> bool:
+        if self._other.script != self._target.script:
+            return ours.outcome.verdict is theirs.outcome.verdict
+        return ours.ending == theirs.ending
+
+    def _obstacle(self, ours: _Run, theirs: _Run) -> str | None:
+        """Why the other side's run says nothing about the target."""
+        outcome = theirs.outcome
+        if outcome.verdict is Verdict.UNCHECKED:
+            return outcome.message
+        is_gap = outcome.exception in _GAPS or outcome.verdict in (Verdict.HANG, Verdict.OUT_OF_MEMORY, Verdict.CRASH)
+        is_engines = self._other.environment.reference and is_gap and ours.ending != theirs.ending
+        if is_engines or outcome.exception in _NOT_INSTALLED:
+            return f"The script cannot be run on {self._names[1]}, where it {_how_it_ended(outcome)}"
+        return None
+
+    def _variation(self, ours: _Run, theirs: _Run, parting: Parting | None) -> str | None:
+        """Run both again, to see whether either disagrees with itself no later than it disagrees with the other."""
+        for case, first in [(self._other, theirs), (self._target, ours)] * RERUNS:
+            again = self._run(case)
+            own = first_difference(first.text, again.text, self._tolerance)
+            if own and (parting is None or own.position <= parting.position):
+                line = first.line_that_printed(own.left_line)
+                place = f"printed line {own.left_line + 1}" + (f", from line {line} of the script" if line else "")
+            elif parting is None and again.ending != first.ending:
+                place = "how it ends"
+            else:
+                continue
+            return (
+                f"The script's own output varies between runs on {case.environment.label} ({place}), so the sides "
+                "cannot be compared. Seed its random numbers, and print no times, addresses or unordered sets."
+            )
+        return None
+
+    def _excerpts(self, ours: _Run, theirs: _Run, parting: Parting) -> Difference:
+        before = min(_CONTEXT_LINES, parting.left_line, parting.right_line)
+        target, reference = (
+            tuple(line[:_MAX_WIDTH] for line in lines_of(run.text)[at - before : at + _CONTEXT_LINES + 1])
+            for run, at in ((ours, parting.left_line), (theirs, parting.right_line))
+        )
+        return Difference(*self._names, target, reference, parting.left_line + 1 - before, parting.left_line + 1)
+
+    def _mismatch(self, outcome: Outcome, ours: _Run, theirs: _Run, parting: Parting | None) -> Outcome:
+        printed = [
+            lines_of(run.text)[at : at + 1]
+            for run, at in (((ours, parting.left_line), (theirs, parting.right_line)) if parting else ())
+        ]
+        runs = ours, theirs
+        if parting and all(line or run.outcome.verdict is Verdict.OK for line, run in zip(printed, runs, strict=True)):
+            cause, line = "different-output", ours.line_that_printed(parting.left_line)
+            line = line or theirs.line_that_printed(parting.right_line)
+            facts = [f"printed {lines[0].strip()[:200]!r}." if lines else "printed no more." for lines in printed]
+            outcome = replace(outcome, exception=None, frames=())
+        else:
+            failed = ours if ours.outcome.verdict.is_finding else theirs
+            cause, line = "different-ending", failed.outcome.line
+            facts = [_how_it_ended(run.outcome) for run in runs]
+            outcome = replace(outcome, exception=failed.outcome.exception, frames=failed.outcome.frames)
+        code = lines_of(outcome.script.text)[line - 1 : line] if outcome.script and line else []
+        return replace(
+            outcome,
+            verdict=Verdict.MISMATCH,
+            cause=cause,
+            line=line,
+            message="\n".join(f"On {name}, the script {fact}" for name, fact in zip(self._names, facts, strict=True)),
+            signature=spell(Verdict.MISMATCH, cause, [*map(masked, facts), *map(str.strip, code)]),
+            failures=1,
+        )
+
+
+def _how_it_ended(outcome: Outcome) -> str:
+    if outcome.verdict is Verdict.OK:
+        return "ran to its end."
+    message = (outcome.message or "").strip().rpartition("\n")[2][:300].rstrip(".")
+    what = outcome.exception or outcome.signal or outcome.verdict
+    return f"ended with {what}{f' at line {outcome.line}' if outcome.line else ''}{f': {message}' if message else ''}."
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, notes=(*outcome.notes, note))
+
+
+def _unchecked(outcome: Outcome, reason: str) -> Outcome:
+    blank = replace(outcome, exception=None, signature=None, line=None, frames=(), culprit=None, runs=0, failures=0)
+    return replace(blank, verdict=Verdict.UNCHECKED, message=reason)
