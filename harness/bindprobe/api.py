@@ -80,7 +80,9 @@ def replay(
 def _environment(
     requirements: Iterable[StrPath], overrides: Iterable[StrPath], python: StrPath | None, reference: bool
 ) -> Environment:
-    return Environment(_words(requirements), _words(overrides), None if python is None else os.fspath(python), reference)
+    return Environment(
+        _words(requirements), _words(overrides), None if python is None else os.fspath(python), reference
+    )
 
 
 def _case(

@@ -41,7 +41,9 @@ def assert_alike(expected, observed):
     assert expected.strip()
     if parting := first_difference(expected, observed):
         ours, theirs = parting.right_line, parting.left_line
-        shown = ("\n".join(text.split("\n")[max(0, at - 2) : at + 2]) for text, at in [(expected, theirs), (observed, ours)])
+        shown = (
+            "\n".join(text.split("\n")[max(0, at - 2) : at + 2]) for text, at in [(expected, theirs), (observed, ours)]
+        )
         pytest.fail("MXNet printed\n{}\nbut the engine printed\n{}".format(*shown), pytrace=False)
 
 

@@ -152,7 +152,9 @@ class BaseModule(Modelled):
             if monitor is not None:
                 monitor.toc_print()
             totals = measure.get_global_name_value() if following is None else ()
-            self._report(callbacks, epoch, number, measure, train_data=data, data_batch=batch, end_of_batch=not following)
+            self._report(
+                callbacks, epoch, number, measure, train_data=data, data_batch=batch, end_of_batch=not following
+            )
             batch, number = following, number + 1
         for name, value in totals:
             self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)

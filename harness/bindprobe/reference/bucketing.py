@@ -83,7 +83,11 @@ class BucketingModule(BaseModule):
 
     @property
     def output_names(self) -> Any:
-        return self._curr_module.output_names if self.binded else self._generate(self._default_bucket_key)[0].list_outputs()
+        return (
+            self._curr_module.output_names
+            if self.binded
+            else self._generate(self._default_bucket_key)[0].list_outputs()
+        )
 
     def bind(
         self,
@@ -202,7 +206,9 @@ class BucketingModule(BaseModule):
         storage.save(f"{prefix}.buckets", arrays.array(list(self._buckets), dtype=np.int32))
 
     @staticmethod
-    def load(prefix: str, epoch: int, sym_gen: Generator, default_bucket_key: Hashable, **kwargs: Any) -> BucketingModule:
+    def load(
+        prefix: str, epoch: int, sym_gen: Generator, default_bucket_key: Hashable, **kwargs: Any
+    ) -> BucketingModule:
         loaded = BucketingModule(sym_gen, default_bucket_key, **kwargs)
         module = loaded._curr_module = loaded._buckets[default_bucket_key] = loaded._new_module(default_bucket_key)
         module._arg_params, module._aux_params = model.load_params(prefix, epoch)

@@ -38,7 +38,9 @@ def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
     return _every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
 
 
-def module_checkpoint(mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False) -> Callable[..., None]:
+def module_checkpoint(
+    mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False
+) -> Callable[..., None]:
     return _every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 

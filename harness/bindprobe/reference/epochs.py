@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from bindprobe.reference import arrays
+from bindprobe.reference.callback import BatchEndParam, notify
 from bindprobe.reference.context import cpu
 from bindprobe.reference.errors import MXNetError, Unsupported
 from bindprobe.reference.executor import Executor
 from bindprobe.reference.ledger import activity
 from bindprobe.reference.lifetimes import resources_in
-from bindprobe.reference.callback import BatchEndParam, notify
 from bindprobe.reference.ndarray import NDArray
 from bindprobe.reference.optimizer import Updater
 from bindprobe.reference.scope import sweeping

@@ -23,7 +23,9 @@ class DataParallelExecutorGroup(Modelled):
         param_names: list[str],
         grad_req: Mapping[str, str],
         lender: Executor | None = None,
+        is_reshape: bool = False,
     ) -> None:
+        """The lender's parameters are shared; in a reshape, so is every other argument that is not given a shape."""
         self.data_shapes, self.label_shapes = data_shapes, label_shapes
         self.param_names, self.grad_req, self.arg_names = param_names, grad_req, symbol.list_arguments()
         described = [*data_shapes, *label_shapes]
@@ -32,7 +34,9 @@ class DataParallelExecutorGroup(Modelled):
             cpu(),
             grad_req,
             {each.name: each.dtype for each in described},
-            shared_arg_names=param_names,
+            shared_arg_names=[name for name in self.arg_names if name not in dict(described)]
+            if is_reshape
+            else param_names,
             shared_exec=lender,
             **dict(described),
         )

@@ -14,11 +14,11 @@ from bindprobe.reference import arrays, metric
 from bindprobe.reference.callback import BatchEndParam, LogValidationMetricsCallback, notify
 from bindprobe.reference.context import cpu, require_cpu
 from bindprobe.reference.epochs import Executors, Training, input_shapes, load
-from bindprobe.reference.module import require_no_store, require_one_device
 from bindprobe.reference.executor import Executor
 from bindprobe.reference.initializer import Uniform
 from bindprobe.reference.io import DataIter, NDArrayIter
 from bindprobe.reference.model import load_checkpoint, save_checkpoint
+from bindprobe.reference.module import require_no_store, require_one_device
 from bindprobe.reference.ndarray import NDArray
 from bindprobe.reference.optimizer import Optimizer, create, get_updater
 from bindprobe.reference.scope import sweeping

@@ -36,8 +36,9 @@ class Entry(NamedTuple):
 
     @property
     def name(self) -> str:
-        operator = self.node.operator
-        return f"{self.node.name}_output{self.position if operator.outputs else ''}" if operator else self.node.name
+        if operator := self.node.operator:
+            return f"{self.node.name}_{operator.output_name}{self.position if operator.outputs else ''}"
+        return self.node.name
 
 
 def stored(attrs: Mapping[str, object]) -> dict[str, str]:

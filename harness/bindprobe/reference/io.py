@@ -161,7 +161,9 @@ class NDArrayIter(DataIter):
         return np.concatenate([self._carried, self._rows[:end]]) if self.cursor < 0 else self._rows[self.cursor : end]
 
     def _described(self, inputs: list[tuple[str, NDArray]]) -> list[DataDesc]:
-        return [DataDesc(name, with_axis(each.shape, 0, self.batch_size), each.dtype, self.layout) for name, each in inputs]
+        return [
+            DataDesc(name, with_axis(each.shape, 0, self.batch_size), each.dtype, self.layout) for name, each in inputs
+        ]
 
 
 def _named(inputs: Any, default: str) -> list[tuple[str, NDArray]]:
@@ -170,4 +172,6 @@ def _named(inputs: Any, default: str) -> list[tuple[str, NDArray]]:
         inputs = {default if len(inputs) == 1 else f"_{index}_{default}": each for index, each in enumerate(inputs)}
     if not isinstance(inputs, dict):
         raise TypeError("Input must be an NDArray, a NumPy array, or a list or dict of them.")
-    return [(key, inputs[key] if isinstance(inputs[key], NDArray) else arrays.array(inputs[key])) for key in sorted(inputs)]
+    return [
+        (key, inputs[key] if isinstance(inputs[key], NDArray) else arrays.array(inputs[key])) for key in sorted(inputs)
+    ]

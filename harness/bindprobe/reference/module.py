@@ -11,7 +11,7 @@ from typing import Any
 from bindprobe.reference import arrays, inputs, model
 from bindprobe.reference.base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from bindprobe.reference.context import require_cpu
-from bindprobe.reference.errors import Unsupported
+from bindprobe.reference.errors import MXNetError, Unsupported
 from bindprobe.reference.executor_group import DataParallelExecutorGroup
 from bindprobe.reference.initializer import InitDesc
 from bindprobe.reference.io import DataDesc
@@ -130,6 +130,7 @@ class Module(BaseModule):
             shared_module._ready()
         lender = shared_module and shared_module._exec_group.executor
         self._allocate(data_shapes, label_shapes, self._requests(grad_req if for_training else "null"), lender)
+        self._bound_executor = self._exec_group.executor
         if shared_module is not None:
             self._arg_params, self._aux_params = shared_module._arg_params, shared_module._aux_params
             self.params_initialized = True
@@ -138,7 +139,9 @@ class Module(BaseModule):
         elif self.params_initialized:
             self._overwrite(self._arg_params, self._aux_params, allow_extra=False)
         else:
-            self._arg_params = {name: arrays.zeros(self._exec_group.arguments[name].shape) for name in self._param_names}
+            self._arg_params = {
+                name: arrays.zeros(self._exec_group.arguments[name].shape) for name in self._param_names
+            }
             self._aux_params = {}
         self.binded = True
 
@@ -150,17 +153,20 @@ class Module(BaseModule):
         usual, special = ("write", grad_req) if isinstance(grad_req, dict) else (grad_req, {})
         return {name: usual if name in wanted else "null" for name in names} | special
 
-    def _allocate(self, data_shapes: Any, label_shapes: Any, requests: Any, lender: Any) -> None:
+    def _allocate(self, data_shapes: Any, label_shapes: Any, requests: Any, *lending: Any) -> None:
         data = inputs.described("data", self.data_names, data_shapes)
         labels = inputs.described("label", self.label_names, label_shapes)
-        self._exec_group = DataParallelExecutorGroup(self.symbol, data, labels, self._param_names, requests, lender)
+        self._exec_group = DataParallelExecutorGroup(self.symbol, data, labels, self._param_names, requests, *lending)
         self._has_labels = label_shapes is not None
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         self._require("binded")
         old = self._exec_group
-        with unscoped():  # The scope that happens to be open may close long before the module does.
-            self._allocate(data_shapes, label_shapes, old.grad_req, old.executor)
+        try:
+            with unscoped():  # The scope that happens to be open may close long before the module does.
+                self._allocate(data_shapes, label_shapes, old.grad_req, self._bound_executor, True)
+        except RuntimeError as error:
+            raise MXNetError(f"Cannot reshape; every input whose shape changes must be given. {error}") from error
         self._exec_group.executor._observer = old.executor._observer
 
     def init_params(

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray as Values
+from numpy.typing import ArrayLike
+from numpy.typing import NDArray as Values
 
 from bindprobe.reference import arrays, faults
 from bindprobe.reference.context import cpu, require_cpu
@@ -128,7 +129,9 @@ class Predictor:
 
     def _check_count(self, inputs: object) -> None:
         if not isinstance(inputs, list | tuple):
-            raise TypeError(f"Expected a list with an entry for each of {list(self._shapes)}, not {type(inputs).__name__}.")
+            raise TypeError(
+                f"Expected a list with an entry for each of {list(self._shapes)}, not {type(inputs).__name__}."
+            )
         if len(inputs) != len(self._shapes):
             raise ValueError(f"Expected an entry for each of {list(self._shapes)}, but got {len(inputs)}.")
 

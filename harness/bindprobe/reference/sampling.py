@@ -25,12 +25,16 @@ def seed(seed_state: int, ctx: Any = "all") -> None:
     streams.seed(int(seed_state))
 
 
-def uniform(low: Any = 0, high: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> NDArray:
+def uniform(
+    low: Any = 0, high: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> NDArray:
     low, high = _scalar(low), _scalar(high)
     return _sample(lambda sizes: low + (high - low) * streams.uniform(sizes), shape, dtype, ctx, out)
 
 
-def normal(loc: Any = 0, scale: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> NDArray:
+def normal(
+    loc: Any = 0, scale: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
+) -> NDArray:
     loc, scale = _scalar(loc), _scalar(scale)
     return _sample(lambda sizes: streams.normal(sizes) * scale + loc, shape, dtype, ctx, out)
 

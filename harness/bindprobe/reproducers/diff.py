@@ -38,7 +38,9 @@ class Printing(Instrument):
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         self.pieces = ending.recorded("printed")
         if ending.recorded("overflow") and outcome.verdict in (Verdict.OK, Verdict.ERROR):
-            return _unchecked(outcome, "The script printed more than can be compared: about 40 MB, or a million writes.")
+            return _unchecked(
+                outcome, "The script printed more than can be compared: about 40 MB, or a million writes."
+            )
         return outcome
 
 
@@ -69,7 +71,8 @@ def other_side(target: Environment, against: Sequence[str]) -> Environment:
         return Environment(reference=True)
     replaced = set(map(name_of, against))
     requirements, overrides = (
-        tuple(each for each in group if name_of(each) not in replaced) for group in (target.requirements, target.overrides)
+        tuple(each for each in group if name_of(each) not in replaced)
+        for group in (target.requirements, target.overrides)
     )
     return Environment((*against, *requirements), overrides, target.python)
 

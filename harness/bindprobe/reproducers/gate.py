@@ -14,9 +14,9 @@ from bindprobe.isolation.supervisor import Tally, run_case, unchecked
 from bindprobe.outcome import Expectation, Outcome
 from bindprobe.reproducers import workspace
 from bindprobe.reproducers.comparison import differences
+from bindprobe.reproducers.diff import diff_case
 from bindprobe.reproducers.plan import Check, locate
 from bindprobe.reproducers.printed import Tolerance
-from bindprobe.reproducers.diff import diff_case
 
 MAX_JOBS = 256
 

@@ -6,10 +6,42 @@ import sys
 
 import mxnet
 
-MODULES = """attribute base callback context executor initializer io io.io lr_scheduler metric model module
-module.base_module module.bucketing_module module.executor_group module.module monitor name ndarray ndarray.ndarray
-ndarray.op ndarray.random optimizer optimizer.optimizer random rnn rnn.io rnn.rnn rnn.rnn_cell symbol symbol.op
-symbol.random symbol.symbol test_utils""".split()
+MODULES = [
+    "attribute",
+    "base",
+    "callback",
+    "context",
+    "executor",
+    "initializer",
+    "io",
+    "io.io",
+    "lr_scheduler",
+    "metric",
+    "model",
+    "module",
+    "module.base_module",
+    "module.bucketing_module",
+    "module.executor_group",
+    "module.module",
+    "monitor",
+    "name",
+    "ndarray",
+    "ndarray.ndarray",
+    "ndarray.op",
+    "ndarray.random",
+    "optimizer",
+    "optimizer.optimizer",
+    "random",
+    "rnn",
+    "rnn.io",
+    "rnn.rnn",
+    "rnn.rnn_cell",
+    "symbol",
+    "symbol.op",
+    "symbol.random",
+    "symbol.symbol",
+    "test_utils",
+]
 
 
 def attributes(cls):

@@ -52,7 +52,9 @@ def case_reshaping():
 
 
 def case_indexing():
-    show("a[0]; a[-1]; a[5]; a[0, 1]; a[:, 1]; a[0:1]; a[:, ::-1]; a[None]; a[[1, 0]]; a[nd.array([1])]; a[..., 0]; list(a)")
+    show(
+        "a[0]; a[-1]; a[5]; a[0, 1]; a[:, 1]; a[0:1]; a[:, ::-1]; a[None]; a[[1, 0]]; a[nd.array([1])]; a[..., 0]; list(a)"
+    )
     b = nd.zeros((3, 2))
     b[0] = 1
     b[1:] = np.array([[2, 3], [4, 5]])

@@ -29,7 +29,9 @@ def case_array_iterator_names():
     while batches.iter_next():
         print(batches.getdata(), batches.getlabel(), batches.getpad(), batches.getindex())
     batches.hard_reset()
-    print(batches.next(), mx.io.DataBatch([two], [two]), tuple(mx.io.DataDesc("a", (1,), layout="TN")), batches.num_data)
+    print(
+        batches.next(), mx.io.DataBatch([two], [two]), tuple(mx.io.DataDesc("a", (1,), layout="TN")), batches.num_data
+    )
 
 
 def case_sentence_iterator():

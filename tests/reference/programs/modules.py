@@ -156,7 +156,12 @@ def case_setting_parameters():
 
 def case_gradients_of_inputs_and_fixed_parameters():
     data = rows()
-    module = ready(mx.mod.Module(network(), fixed_param_names=["a_weight"]), data, inputs_need_grad=True, grad_req="add")
+    module = ready(
+        mx.mod.Module(network(), fixed_param_names=["a_weight", "a_bias", "b_bias"]),
+        data,
+        inputs_need_grad=True,
+        grad_req="add",
+    )
     module.init_optimizer()
     for batch in data:
         module.forward_backward(batch)
@@ -186,7 +191,8 @@ def case_reshaping_sharing_and_borrowing():
         print(module.data_shapes, module.label_shapes, module.output_shapes)
         params(module)
     first.reshape([("data", (5, 3))], [("softmax_label", (5,))])
-    print(first.data_shapes, first.predict(ROWS[:2]))
+    print(first.data_shapes, first.predict(ROWS[:4]))
+    attempt("without the label", lambda: first.predict(ROWS[:2]))
 
 
 def case_states():
@@ -226,7 +232,9 @@ def case_buckets():
 
 def case_buckets_that_do_not_fit():
     for layer in (lambda key: {"name": f"fc{key}", "num_hidden": 1}, lambda key: {"name": "fc", "num_hidden": key}):
-        module = mx.mod.BucketingModule(lambda key, f=layer: (S.FullyConnected(S.var("data"), **f(key)), ["data"], []), 3)
+        module = mx.mod.BucketingModule(
+            lambda key, f=layer: (S.FullyConnected(S.var("data"), **f(key)), ["data"], []), 3
+        )
         module.bind([("data", (1, 3))])
         attempt("early", lambda m=module: m.switch_bucket(2, [("data", (1, 3))]))
         module.init_params()
@@ -251,7 +259,9 @@ def case_input_names():
 
 
 def case_monitor():
-    for (module, data), pattern in zip(both(), (r"(?!a_backward_output0|softmax_backward_output1)", ".*weight"), strict=True):
+    for (module, data), pattern in zip(
+        both(), (r"(?!a_backward_output0|softmax_backward_output1)", ".*weight"), strict=True
+    ):
         monitor = mx.mon.Monitor(2, pattern=pattern, sort=pattern == ".*weight")
         ready(module, data).install_monitor(monitor)
         for batch in data:
@@ -271,16 +281,23 @@ def case_checkpoints():
     module.load_params("again.params")
     params(module)
     data = sentences()
-    buckets = mx.mod.BucketingModule(language_model, 4)
+
+    def same_names(length):  # MXNet saves each bucket under the outer name manager.
+        with mx.name.NameManager():
+            return language_model(length)
+
+    buckets = mx.mod.BucketingModule(same_names, 4)
     buckets.fit(data, num_epoch=1)
     buckets.save_checkpoint("buckets", 1)
-    loaded = mx.mod.BucketingModule.load("buckets", 1, language_model, 4)
+    loaded = mx.mod.BucketingModule.load("buckets", 1, same_names, 4)
     loaded.bind(data.provide_data, data.provide_label)
     print(loaded.score(data, "ce"))
 
 
 def case_feed_forward():
-    model = mx.model.FeedForward(network(), num_epoch=3, optimizer="adam", learning_rate=0.1, initializer=mx.init.Xavier())
+    model = mx.model.FeedForward(
+        network(), num_epoch=3, optimizer="adam", learning_rate=0.1, initializer=mx.init.Xavier()
+    )
     model.fit(
         rows(),
         eval_data=rows(),
@@ -290,5 +307,7 @@ def case_feed_forward():
     print(model.predict(rows()), model.score(rows()), model.predict(ROWS, return_data=True)[1].shape)
     model.save("forward")
     print(mx.model.FeedForward.load("forward", 3).predict(ROWS[:2]))
-    created = mx.model.FeedForward.create(network(), ROWS, CLASSES, num_epoch=2, numpy_batch_size=4, momentum=0.9, wd=0.1)
+    created = mx.model.FeedForward.create(
+        network(), ROWS, CLASSES, num_epoch=2, numpy_batch_size=4, momentum=0.9, wd=0.1
+    )
     print(created.arg_params)

@@ -37,7 +37,23 @@ def case_activation():
 
 
 def case_unary():
-    for name in "relu sigmoid tanh softsign negative abs square exp sin cos sign floor ceil round identity".split():
+    for name in [
+        "relu",
+        "sigmoid",
+        "tanh",
+        "softsign",
+        "negative",
+        "abs",
+        "square",
+        "exp",
+        "sin",
+        "cos",
+        "sign",
+        "floor",
+        "ceil",
+        "round",
+        "identity",
+    ]:
         run(getattr(S, name)(x), x=(4,))
     for symbol in (S.sqrt(x + 3), S.log(x + 3), S.zeros_like(x) + x, S.ones_like(x) * x, S.clip(x, -1, 1)):
         run(symbol, x=(4,))
@@ -48,7 +64,19 @@ def case_unary():
 def case_binary():
     for symbol in (x + y, x - y, x * y, x / y, (x + 3) ** y, S.elemwise_add(x, y), S.elemwise_mul(x, y), x * x + x):
         run(symbol, x=(2, 2))
-    for symbol in (1 + x, 1 - x, x - 1, 2.5 * x, x / 2, 2 / x, x**2, -x, S.maximum(x, 0.5), S.minimum(x, y), (x > 0) * x):
+    for symbol in (
+        1 + x,
+        1 - x,
+        x - 1,
+        2.5 * x,
+        x / 2,
+        2 / x,
+        x**2,
+        -x,
+        S.maximum(x, 0.5),
+        S.minimum(x, y),
+        (x > 0) * x,
+    ):
         run(symbol, x=(3,))
     for name in ("add", "sub", "mul", "div", "maximum", "minimum"):
         run(getattr(S, f"broadcast_{name}")(x, y), x=(2, 1), y=(1, 3))
@@ -86,7 +114,10 @@ def case_reductions():
 def case_constants_and_blocks():
     run(S.zeros((0, 2)) + x + S.ones((3, 2)), x=(3, 2))
     run(S.BlockGrad(x * y) + x, x=(2,))
-    run(S.Group([S.MakeLoss(x * x, grad_scale=3, normalization="batch"), S.stop_gradient(x), S.make_loss(y * x)]), x=(2, 2))
+    run(
+        S.Group([S.MakeLoss(x * x, grad_scale=3, normalization="batch"), S.stop_gradient(x), S.make_loss(y * x)]),
+        x=(2, 2),
+    )
     run(S.MakeLoss(x, normalization="valid"), x=(3, 2))
 
 
@@ -136,10 +167,12 @@ def case_names_and_attributes():
         weight = S.Variable("w", {"mood": "calm"}, shape=(2, 3), lr_mult=2, init=mx.init.Constant(1), __layout__="NC")
         net = S.FullyConnected(x, weight, num_hidden=2, wd_mult=0)
     with mx.name.NameManager():
-        print(S.relu(x).name, S.relu(x, name="given").name, S.relu(x).name, S.FullyConnected(num_hidden=1).list_inputs())
+        print(
+            S.relu(x).name, S.relu(x, name="given").name, S.relu(x).name, S.FullyConnected(num_hidden=1).list_inputs()
+        )
     print(net, S.Group([x, net]), net.get_children(), net.get_internals()["w"], len(net), net.attr("wd_mult"))
     print({name: sorted(attrs.items()) for name, attrs in sorted(net.attr_dict().items())}, net.list_auxiliary_states())
-    print(net.infer_shape(), net.infer_shape_partial(), net.infer_shape((4, 3)), net.infer_type(x="float32"))
+    print(net.infer_shape(), net.infer_shape_partial(), net.infer_shape(x=(4, 3)), net.infer_type(x="float32"))
 
 
 def case_mistakes():

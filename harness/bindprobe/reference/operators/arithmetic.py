@@ -88,7 +88,9 @@ def _binary(name: str, function: Rule, left: Rule, right: Rule) -> None:
     Operator(f"broadcast_{long_name}", forward, gradient, None, pair, aliases=[f"broadcast_{name}"])
     _with_scalar(f"_{name}_scalar", function, left)
     if name in _ORDERED:
-        _with_scalar(f"_r{name}_scalar", lambda x, scalar: function(scalar, x), lambda x, scalar, y: right(scalar, x, y))
+        _with_scalar(
+            f"_r{name}_scalar", lambda x, scalar: function(scalar, x), lambda x, scalar, y: right(scalar, x, y)
+        )
 
 
 def _with_scalar(name: str, function: Rule, slope: Rule) -> None:

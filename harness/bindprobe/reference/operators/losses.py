@@ -97,5 +97,7 @@ Operator(
     choices=_NORMALIZATIONS,
     is_loss=True,
 )
-Operator("make_loss", lambda p, x: x, lambda p, g, y, x: (np.ones_like(x),), all_alike, is_loss=True)
+Operator(
+    "make_loss", lambda p, x: x, lambda p, g, y, x: (np.ones_like(x),), all_alike, output_name="loss", is_loss=True
+)
 Operator("BlockGrad", lambda p, x: x, lambda p, g, y, x: (None,), all_alike, aliases=["stop_gradient"], is_loss=True)

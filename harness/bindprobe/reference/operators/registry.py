@@ -43,6 +43,7 @@ class Operator:
     """Parameters whose other values are not modelled."""
     aliases: Sequence[str] = ()
     outputs: Callable[[Params], int] | None = None
+    output_name: str = "output"
     is_loss: bool = False
     """Whether it makes its own gradient, ignoring the one from above."""
     noise: Callable[[Params, Array, bool], Array | None] | None = None
