@@ -26,7 +26,7 @@ def notify(callbacks: Any, *arguments: object) -> None:
         callback(*arguments)
 
 
-def _every(period: int, action: Callable[..., None]) -> Callable[..., None]:
+def every(period: int, action: Callable[..., None]) -> Callable[..., None]:
     def callback(epoch: int, *model: Any) -> None:
         if (epoch + 1) % max(1, int(period)) == 0:
             action(epoch + 1, *model)
@@ -35,13 +35,13 @@ def _every(period: int, action: Callable[..., None]) -> Callable[..., None]:
 
 
 def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
-    return _every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
+    return every(period, lambda epoch, *model: save_checkpoint(prefix, epoch, *model))
 
 
 def module_checkpoint(
     mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
-    return _every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
+    return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
 def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from bindprobe.reference import symbols
+from bindprobe.reference import arrays, symbols
 from bindprobe.reference.initializer import LSTMBias
+from bindprobe.reference.model import Parameters
+from bindprobe.reference.ndarray import invoke
 from bindprobe.reference.surface import Modelled
 from bindprobe.reference.symbol import Symbol, compose
 
@@ -27,6 +29,8 @@ class RNNParams(Modelled):
 
 
 class BaseRNNCell(Modelled):
+    _gate_names: Sequence[str] = ()
+
     def __init__(self, prefix: str = "", params: RNNParams | None = None) -> None:
         self._prefix, self.params = prefix, params or RNNParams(prefix)
         self.reset()
@@ -51,6 +55,24 @@ class BaseRNNCell(Modelled):
             self._init_counter += 1
             states.append(func(name=f"{self._prefix}begin_state_{self._init_counter}", **kwargs | (info or {})))
         return states
+
+    def _gates(self) -> dict[str, list[str]]:
+        """Each parameter that holds all the gates, with the names that checkpoints give to its parts."""
+        pairs = [(self._prefix + source, kind) for source in ("i2h", "h2h") for kind in ("weight", "bias")]
+        parts = {f"{stem}_{kind}": [f"{stem}{gate}_{kind}" for gate in self._gate_names] for stem, kind in pairs}
+        return parts if self._gate_names else {}
+
+    def unpack_weights(self, args: Parameters) -> Parameters:
+        params = dict(args)
+        for whole, parts in self._gates().items():
+            params.update(zip(parts, invoke("split", params.pop(whole), len(parts), axis=0), strict=True))
+        return params
+
+    def pack_weights(self, args: Parameters) -> Parameters:
+        params = dict(args)
+        for whole, parts in self._gates().items():
+            params[whole] = arrays.concatenate([params.pop(part) for part in parts])
+        return params
 
     def unroll(
         self, length: int, inputs: Any, begin_state: Any = None, layout: str = "NTC", merge_outputs: bool | None = None
@@ -80,6 +102,8 @@ def _merged(steps: Sequence[Symbol], layout: str) -> Symbol:
 
 class LSTMCell(BaseRNNCell):
     """The gates are in the order input, forget, candidate, output, and the states are h and c."""
+
+    _gate_names = ("_i", "_f", "_c", "_o")
 
     def __init__(
         self, num_hidden: int, prefix: str = "lstm_", params: RNNParams | None = None, forget_bias: float = 1.0
@@ -169,6 +193,9 @@ class SequentialRNNCell(BaseRNNCell):
             inputs, share = cell.unroll(length, inputs=inputs, begin_state=share, layout=layout, merge_outputs=merge)
             after += share
         return inputs, after
+
+    def _gates(self) -> dict[str, list[str]]:
+        return {whole: parts for cell in self._cells for whole, parts in cell._gates().items()}
 
     def _shares(self, states: Sequence[Symbol]) -> Iterator[tuple[BaseRNNCell, list[Symbol]]]:
         remaining = iter(states)

@@ -1,12 +1,16 @@
-"""The engine's two errors."""
+"""The engine's errors."""
 
 from __future__ import annotations
 
-__all__ = ["MXNetError"]
+__all__ = ["MXNetError", "NotImplementedForSymbol"]
 
 
 class MXNetError(RuntimeError):
     """What MXNet's native library raises for a bad shape, type or parameter."""
+
+
+class NotImplementedForSymbol(MXNetError):
+    """Only arrays have values, to test or to change in place."""
 
 
 class Unsupported(BaseException):

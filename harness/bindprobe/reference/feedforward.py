@@ -216,7 +216,7 @@ class FeedForward(Modelled):
             raise AttributeError("This FeedForward has no parameters yet. Call fit, or give it arg_params.")
         return self.arg_params
 
-    def _optimizer(self, names: list[str], data: Any) -> Optimizer:
+    def _optimizer(self, names: list[str], data: Any) -> Any:
         if isinstance(self.optimizer, str):
             options = self.kwargs | {"sym": self.symbol, "param_idx2name": dict(enumerate(names))}
             return create(self.optimizer, rescale_grad=1 / data.batch_size, **options)

@@ -34,6 +34,8 @@ def checked_names(symbol: Symbol, kind: str, names: Iterable[str] | None) -> lis
 
 
 def described(kind: str, names: Sequence[str], shapes: Iterable[Any] | None) -> list[DataDesc]:
+    if shapes is not None and not shapes:
+        raise AssertionError(f"{kind}_shapes is empty. Where there are no labels, give None.")
     descriptions = [each if isinstance(each, DataDesc) else DataDesc(*each) for each in shapes or ()]
     if sorted(names) != sorted(each.name for each in descriptions):
         _object(kind, f"The names in {kind}_shapes, {descriptions}, don't match {kind}_names, {names}.")

@@ -45,7 +45,7 @@ CONTENTS = {
     "mxnet.optimizer": "optimizer optimizers",
     "mxnet.optimizer.optimizer": "optimizer optimizers",
     "mxnet.random": "sampling",
-    "mxnet.rnn": "cells sentences",
+    "mxnet.rnn": "cells cell_checkpoints sentences",
     "mxnet.rnn.io": "sentences",
     "mxnet.rnn.rnn_cell": "cells",
     "mxnet.symbol": _SYM,

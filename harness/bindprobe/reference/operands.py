@@ -42,9 +42,9 @@ class Operand(Resource, Modelled):
 
     def __getattr__(self, name: str) -> Any:
         """Most operators are methods too."""
-        if name in OPERATORS and exists(real_classes()[type(self).__name__], name):
-            return partial(self._call, name, self)
-        self._missing(name)
+        if name not in OPERATORS or not exists(real_classes()[type(self).__name__], name):
+            self._missing(name)
+        return partial(self._call, name, self)
 
     @staticmethod
     def _call(operator: str, /, *arguments: Any, **keywords: Any) -> Any:

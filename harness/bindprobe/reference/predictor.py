@@ -52,7 +52,7 @@ _worker = _Worker()
 class Predictor:
     """Loads a checkpoint and binds it for inference.
 
-    Inputs are `DataDesc`s, whose layout puts the batch axis at `N`, or pairs of a name and a shape with the batch first.
+    Inputs are `DataDesc`s, whose layout puts the batch axis at `N`, or pairs of a name and a shape, batch first.
     A layout without `N` describes one sample, and a batch axis is put before it.
     """
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bindprobe.reference import graph, graph_json
 from bindprobe.reference.context import cpu
-from bindprobe.reference.errors import MXNetError, Unsupported
+from bindprobe.reference.errors import MXNetError, NotImplementedForSymbol, Unsupported
 from bindprobe.reference.graph import Entry, Node
 from bindprobe.reference.names import naming
 from bindprobe.reference.operands import Operand
@@ -103,8 +103,10 @@ class Symbol(Operand):
             index = self.list_outputs().index(index)
         return Symbol(self._heads[index] if isinstance(index, slice) else [self._heads[index]])
 
-    def __bool__(self) -> NoReturn:
-        raise Unsupported("the truth value of a Symbol, which MXNet refuses too")
+    def _needs_values(self, *_: object) -> NoReturn:
+        raise NotImplementedForSymbol("A Symbol has no truth value, and cannot be changed in place.")
+
+    __bool__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _needs_values
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise Unsupported("composing a Symbol by calling it")

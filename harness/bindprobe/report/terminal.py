@@ -127,7 +127,9 @@ def _facts(outcome: Outcome) -> RenderableType:
 
 
 def _side_by_side(difference: Difference) -> RenderableType:
-    table = Table("", text(difference.target), text(difference.reference), box=None, pad_edge=False)
+    table = Table(box=None, pad_edge=False)
+    for heading in ("", difference.target, difference.reference):
+        table.add_column(text(heading))
     for number, *lines in excerpts.side_by_side(difference):
         marker, style = (">", "bold red") if number == difference.at else (" ", "dim")
         table.add_row(f"{marker} {number:>4}", *(text(line[:_LINE_WIDTH]) for line in lines), style=style)

@@ -12,10 +12,9 @@ if TYPE_CHECKING:
 def install(worker: Worker, source_root: str) -> None:
     sys.path.insert(0, source_root)
     try:
-        import bindprobe  # noqa: F401
+        from bindprobe import reference
     finally:
         sys.path.remove(source_root)
-    from bindprobe import reference
     from bindprobe.reference.errors import Unsupported
 
     original = Unsupported.__init__

@@ -166,7 +166,8 @@ def _reduction(name: str, function: Rule, slope: Rule, **options: Any) -> None:
         kept = [1 if axis in _reduced_axes(p, x) else size for axis, size in enumerate(x.shape)]
         return (np.broadcast_to(g.reshape(kept) * slope(x, y.reshape(kept)), x.shape),)
 
-    Operator(name, forward, gradient, **{"defaults": {"axis": None, "keepdims": False, "exclude": False}} | options)
+    options.setdefault("defaults", {"axis": None, "keepdims": False, "exclude": False})
+    Operator(name, forward, gradient, **options)
 
 
 _reduction("sum", np.sum, lambda x, y: 1)
