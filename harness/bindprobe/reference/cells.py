@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import product
 from typing import Any
 
 from bindprobe.reference import arrays, symbols
@@ -15,6 +17,7 @@ from bindprobe.reference.symbol import Symbol, compose
 __all__ = ["BaseRNNCell", "DropoutCell", "LSTMCell", "RNNParams", "SequentialRNNCell"]
 
 Stepped = tuple[Any, list[Symbol]]
+_KINDS = ("_weight", "_bias")
 
 
 class RNNParams(Modelled):
@@ -56,23 +59,24 @@ class BaseRNNCell(Modelled):
             states.append(func(name=f"{self._prefix}begin_state_{self._init_counter}", **kwargs | (info or {})))
         return states
 
-    def _gates(self) -> dict[str, list[str]]:
-        """Each parameter that holds all the gates, with the names that checkpoints give to its parts."""
-        pairs = [(self._prefix + source, kind) for source in ("i2h", "h2h") for kind in ("weight", "bias")]
-        parts = {f"{stem}_{kind}": [f"{stem}{gate}_{kind}" for gate in self._gate_names] for stem, kind in pairs}
-        return parts if self._gate_names else {}
-
     def unpack_weights(self, args: Parameters) -> Parameters:
+        """The parameters with each weight and bias cut into one for each gate."""
         params = dict(args)
-        for whole, parts in self._gates().items():
-            params.update(zip(parts, invoke("split", params.pop(whole), len(parts), axis=0), strict=True))
+        for stem in self._stems():
+            parts = {kind: invoke("split", params.pop(stem + kind), len(self._gate_names), axis=0) for kind in _KINDS}
+            params |= {
+                stem + gate + kind: parts[kind][at] for at, gate in enumerate(self._gate_names) for kind in _KINDS
+            }
         return params
 
     def pack_weights(self, args: Parameters) -> Parameters:
         params = dict(args)
-        for whole, parts in self._gates().items():
-            params[whole] = arrays.concatenate([params.pop(part) for part in parts])
+        for stem, kind in product(self._stems(), _KINDS):
+            params[stem + kind] = arrays.concatenate([params.pop(stem + gate + kind) for gate in self._gate_names])
         return params
+
+    def _stems(self) -> list[str]:
+        return [f"{self._prefix}i2h", f"{self._prefix}h2h"] if self._gate_names else []
 
     def unroll(
         self, length: int, inputs: Any, begin_state: Any = None, layout: str = "NTC", merge_outputs: bool | None = None
@@ -194,8 +198,11 @@ class SequentialRNNCell(BaseRNNCell):
             after += share
         return inputs, after
 
-    def _gates(self) -> dict[str, list[str]]:
-        return {whole: parts for cell in self._cells for whole, parts in cell._gates().items()}
+    def unpack_weights(self, args: Parameters) -> Parameters:
+        return reduce(lambda params, cell: cell.unpack_weights(params), self._cells, args)
+
+    def pack_weights(self, args: Parameters) -> Parameters:
+        return reduce(lambda params, cell: cell.pack_weights(params), self._cells, args)
 
     def _shares(self, states: Sequence[Symbol]) -> Iterator[tuple[BaseRNNCell, list[Symbol]]]:
         remaining = iter(states)

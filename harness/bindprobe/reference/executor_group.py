@@ -56,6 +56,7 @@ class DataParallelExecutorGroup(Modelled):
         return [[self.gradients[name]] for name in self.param_names]
 
     def load(self, batch: Any) -> None:
-        for given, targets in ((batch.data, self._data), (batch.label or (), self._labels)):
+        labels = batch.label or () if self._labels else ()  # For inference, a batch may be any object with `data`.
+        for given, targets in ((batch.data, self._data), (labels, self._labels)):
             for array, target in zip(given, targets, strict=False):
                 array.copyto(target)

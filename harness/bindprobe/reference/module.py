@@ -260,8 +260,8 @@ class Module(BaseModule):
         bound = self._exec_group
         if [array.shape for array in data_batch.data] != [each.shape for each in bound.data_shapes]:
             data = getattr(data_batch, "provide_data", None) or _resized(bound.data_shapes, data_batch.data)
-            labels = getattr(data_batch, "provide_label", None) or _resized(bound.label_shapes, data_batch.label)
-            self.reshape(data, labels or None)
+            labels = _resized(bound.label_shapes, getattr(data_batch, "label", None))
+            self.reshape(data, getattr(data_batch, "provide_label", None) or labels or None)
         self._exec_group.load(data_batch)
         self._exec_group.executor.forward(self.for_training if is_train is None else is_train)
 
