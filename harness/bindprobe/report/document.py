@@ -16,10 +16,10 @@ Status = Literal["passed", "failed", "unchecked"]
 
 
 def status(outcome: Outcome) -> Status:
-    """A crash that was expected has passed."""
+    """A crash that was expected has passed, and so has a search that met only known bugs."""
     if outcome.verdict is Verdict.UNCHECKED:
         return "unchecked"
-    good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK
+    good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK or outcome.known_bug
     return "passed" if good else "failed"
 
 

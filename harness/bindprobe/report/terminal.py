@@ -30,16 +30,19 @@ def text(content: str, style: str = "") -> Text:
 
 
 def show(document: Document, console: Console) -> None:
-    is_gate = document.command == "replay"
+    has_many = document.command in ("replay", "fuzz")
     for outcome in document.outcomes:
-        if not (is_gate and status(outcome) == "passed"):
+        if not (has_many and status(outcome) == "passed"):
             for part in _diagnosis(outcome):
                 # Unwrapped, so that commands and output can be copied.
                 console.print(part, soft_wrap=isinstance(part, Text))
-            if is_gate:
+            if has_many:
                 console.print()
-    if is_gate:
+    if document.command == "replay":
         console.print(_table(document.outcomes))
+    elif known := [outcome.notes[0] for outcome in document.outcomes if outcome.known_bug]:
+        console.print(text("Known findings", "bold"), _bullets(known))
+    if has_many:
         worst = {0: "passed", 1: "failed", 3: "unchecked"}[document.exit_code]
         console.print(text(f"\n{wording.summary(document)}.", _STATUS_STYLES[worst]))
 

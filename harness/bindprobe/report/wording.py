@@ -91,6 +91,8 @@ def name_of(outcome: Outcome) -> str:
 
 def summary(document: Document) -> str:
     counts, total = document.counts, len(document.outcomes)
+    if document.command == "fuzz":
+        return _search_summary(document)
     if document.command != "replay":
         verdicts = [outcome.verdict.value for outcome in document.outcomes]
         return ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts)) or "No results"
@@ -98,5 +100,16 @@ def summary(document: Document) -> str:
         f"{counts['passed']} of {counted(total, 'expectation')} held",
         f"{counts['failed']} failed" if counts["failed"] else "",
         f"{counts['unchecked']} could not be checked" if counts["unchecked"] else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _search_summary(document: Document) -> str:
+    counts, extras = document.counts, document.extras
+    parts = [
+        f"{counted(counts['failed'], 'new finding')} and {counts['passed']} known",
+        f"from {counted(extras['programs'], 'program')} in {extras['seconds']:.0f} s with seed {extras['seed']}",
+        f"{extras['unchecked']} could not be judged" if extras["unchecked"] else "",
+        f"{counted(extras['unconfirmed'], 'failure')} not confirmed" if extras["unconfirmed"] else "",
     ]
     return ", ".join(filter(None, parts))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from bindprobe.environments.requirements import name_of
 from bindprobe.environments.spec import Environment
@@ -45,7 +48,7 @@ class Printing(Instrument):
 
 
 @dataclass(frozen=True, slots=True)
-class _Run:
+class Run:
     outcome: Outcome
     pieces: Sequence[tuple[bytes, int | None]]
 
@@ -57,12 +60,24 @@ class _Run:
     def ending(self) -> tuple[object, ...]:
         return self.outcome.verdict, self.outcome.line
 
+    @property
+    def progress(self) -> float:
+        """The top-level line at which the script stopped."""
+        if not self.outcome.verdict.is_finding:
+            return math.inf
+        return next((frame.line or 0 for frame in reversed(self.outcome.frames) if frame.kind == "python"), 0)
+
     def line_that_printed(self, printed_line: int) -> int | None:
         for data, line in self.pieces:
             printed_line -= data.count(b"\n")
             if printed_line < 0:
                 return line
         return self.pieces[-1][1] if self.pieces and not self.pieces[-1][0].endswith(b"\n") else None
+
+
+class Side(NamedTuple):
+    case: Case
+    run: Callable[[], Run]
 
 
 def other_side(target: Environment, against: Sequence[str]) -> Environment:
@@ -78,33 +93,40 @@ def other_side(target: Environment, against: Sequence[str]) -> Environment:
 
 
 def diff_case(
-    case: Case, against: Sequence[str] = (), tolerance: Tolerance = DEFAULT, twin: Path | None = None
+    case: Case,
+    against: Sequence[str] = (),
+    tolerance: Tolerance = DEFAULT,
+    twin: Path | None = None,
+    reruns: int = RERUNS,
 ) -> Outcome:
     """`twin` is a script to run on the other side in place of the case's own."""
     if case.script is None:
         raise UsageError("Name the script to compare.")
     other = replace(case, script=twin or case.script, environment=other_side(case.environment, against))
+    masks_errors = case.environment.reference != other.environment.reference
+    ours, theirs = (Side(each, partial(_fresh, each, masks_errors)) for each in (case, other))
     options = [*(word for requirement in against for word in ("--against", requirement)), *tolerance.flags()]
-    return replace(_Comparison(case, other, tolerance).outcome(), rerun=case.command_line("diff", options))
+    return replace(Comparison(ours, theirs, tolerance, reruns).outcome(), rerun=case.command_line("diff", options))
 
 
-class _Comparison:
-    def __init__(self, target: Case, other: Case, tolerance: Tolerance) -> None:
-        self._target, self._other, self._tolerance = target, other, tolerance
-        self._names = target.environment.label, other.environment.label
+def _fresh(case: Case, masks_errors: bool) -> Run:
+    printing = Printing(masks_errors=masks_errors)
+    return Run(run_case(replace(case, instruments=(*case.instruments, printing))), printing.pieces)
 
-    def _run(self, case: Case) -> _Run:
-        printing = Printing(masks_errors=self._target.environment.reference != self._other.environment.reference)
-        return _Run(run_case(replace(case, instruments=(*case.instruments, printing))), printing.pieces)
+
+class Comparison:
+    def __init__(self, target: Side, other: Side, tolerance: Tolerance = DEFAULT, reruns: int = RERUNS) -> None:
+        self._target, self._other, self._tolerance, self._reruns = target, other, tolerance, reruns
+        self._names = target.case.environment.label, other.case.environment.label
 
     def outcome(self) -> Outcome:
-        ours = self._run(self._target)
+        ours = self._target.run()
         outcome = ours.outcome
         if outcome.verdict is Verdict.UNCHECKED:
             return outcome
         if outcome.exception in _NOT_INSTALLED:
             return _unchecked(outcome, f"The script cannot be run on {self._names[0]}: {outcome.message}.")
-        theirs = self._run(self._other)
+        theirs = self._other.run()
         if obstacle := self._obstacle(ours, theirs):
             return _noted(outcome, obstacle) if outcome.verdict.is_finding else _unchecked(outcome, obstacle)
 
@@ -121,26 +143,26 @@ class _Comparison:
             return replace(_unchecked(outcome, variation), cause="varying-output")
         return self._mismatch(outcome, ours, theirs, parting)
 
-    def _end_alike(self, ours: _Run, theirs: _Run) -> bool:
-        if self._other.script != self._target.script:
+    def _end_alike(self, ours: Run, theirs: Run) -> bool:
+        if self._other.case.script != self._target.case.script:
             return ours.outcome.verdict is theirs.outcome.verdict
         return ours.ending == theirs.ending
 
-    def _obstacle(self, ours: _Run, theirs: _Run) -> str | None:
+    def _obstacle(self, ours: Run, theirs: Run) -> str | None:
         """Why the other side's run says nothing about the target."""
         outcome = theirs.outcome
         if outcome.verdict is Verdict.UNCHECKED:
             return outcome.message
         is_gap = outcome.exception in _GAPS or outcome.verdict in (Verdict.HANG, Verdict.OUT_OF_MEMORY, Verdict.CRASH)
-        is_engines = self._other.environment.reference and is_gap and ours.ending != theirs.ending
+        is_engines = self._other.case.environment.reference and is_gap and ours.ending != theirs.ending
         if is_engines or outcome.exception in _NOT_INSTALLED:
             return f"The script cannot be run on {self._names[1]}, where it {_how_it_ended(outcome)}"
         return None
 
-    def _variation(self, ours: _Run, theirs: _Run, parting: Parting | None) -> str | None:
+    def _variation(self, ours: Run, theirs: Run, parting: Parting | None) -> str | None:
         """Run both again, to see whether either disagrees with itself no later than it disagrees with the other."""
-        for case, first in [(self._other, theirs), (self._target, ours)] * RERUNS:
-            again = self._run(case)
+        for side, first in [(self._other, theirs), (self._target, ours)] * self._reruns:
+            again = side.run()
             own = first_difference(first.text, again.text, self._tolerance)
             if own and (parting is None or own.position <= parting.position):
                 line = first.line_that_printed(own.left_line)
@@ -150,12 +172,12 @@ class _Comparison:
             else:
                 continue
             return (
-                f"The script's own output varies between runs on {case.environment.label} ({place}), so the sides "
+                f"The script's own output varies between runs on {side.case.environment.label} ({place}), so the sides "
                 "cannot be compared. Seed its random numbers, and print no times, addresses or unordered sets."
             )
         return None
 
-    def _excerpts(self, ours: _Run, theirs: _Run, parting: Parting) -> Difference:
+    def _excerpts(self, ours: Run, theirs: Run, parting: Parting) -> Difference:
         before = min(_CONTEXT_LINES, parting.left_line, parting.right_line)
         target, reference = (
             tuple(line[:_MAX_WIDTH] for line in lines_of(run.text)[at - before : at + _CONTEXT_LINES + 1])
@@ -163,7 +185,7 @@ class _Comparison:
         )
         return Difference(*self._names, target, reference, parting.left_line + 1 - before, parting.left_line + 1)
 
-    def _mismatch(self, outcome: Outcome, ours: _Run, theirs: _Run, parting: Parting | None) -> Outcome:
+    def _mismatch(self, outcome: Outcome, ours: Run, theirs: Run, parting: Parting | None) -> Outcome:
         printed = [
             lines_of(run.text)[at : at + 1]
             for run, at in (((ours, parting.left_line), (theirs, parting.right_line)) if parting else ())
@@ -175,7 +197,7 @@ class _Comparison:
             facts = [f"printed {lines[0].strip()[:200]!r}." if lines else "printed no more." for lines in printed]
             outcome = replace(outcome, exception=None, frames=())
         else:
-            failed = ours if ours.outcome.verdict.is_finding else theirs
+            failed = min(runs, key=lambda run: run.progress)
             cause, line = "different-ending", failed.outcome.line
             facts = [_how_it_ended(run.outcome) for run in runs]
             outcome = replace(outcome, exception=failed.outcome.exception, frames=failed.outcome.frames)

@@ -1,0 +1,91 @@
+"""Setting up a search from a request, and summing it up."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+
+from hypothesis import configuration
+
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.fuzz.search import Budget, Search
+from bindprobe.fuzz.suite import Suite
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.session import require_linux
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.reference import faults
+
+SUITES = ("optimizers", "bucketing", "scopes")
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    outcomes: tuple[Outcome, ...]
+    """One for each distinct finding that was met. Those that the corpus held before have a `known_bug`."""
+    executions: int
+    """Scripts run, shrinking included."""
+    seconds: float
+    seed: int
+    programs: int
+    unchecked: int
+    """How many of the drawn `programs` could not be judged."""
+    unconfirmed: int
+    """Failures in a fork that a fresh process did not show."""
+
+
+def fuzz_suite(name: str, case: Case, budget: Budget, seed: int | None = None, folder: Path | None = None) -> Results:
+    if name not in SUITES:
+        raise UsageError(f"There is no suite {name!r}. Choose from: {', '.join(SUITES)}.")
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    with _hypothesis_home():
+        suite: Suite = import_module(f"bindprobe.fuzz.suites.{name}").SUITE
+        case = case if suite.is_differential else _on_engine(case)
+        search = Search(suite, case, folder or Path("corpus", name), seed, budget)
+        obstacle = None
+        try:
+            require_linux()
+            search.run()
+        except CannotCheck as error:
+            obstacle = str(error)
+    counts = search.counts
+    if not obstacle and counts["unchecked"] == counts["drawn"]:
+        obstacle = f"No program could be judged. {search.last_obstacle or 'Allow more time.'}"
+    stopped = [Outcome(Verdict.UNCHECKED, name, message=obstacle, environment=case.environment.label)] if obstacle else []
+    return Results(
+        (*search.outcomes(), *stopped),
+        counts["executions"],
+        round(search.seconds, 3),
+        seed,
+        counts["drawn"],
+        counts["unchecked"],
+        sum(finding.folder is None for finding in search.findings),
+    )
+
+
+def _on_engine(case: Case) -> Case:
+    if case.environment not in (Environment(), Environment(reference=True)):
+        raise UsageError("This suite runs on the reference engine alone: drop --with and --python.")
+    # An inherited fault must reach the manifest, or the finding would not replay.
+    inherited = {name: value for name, value in os.environ.items() if name == faults.VARIABLE}
+    variables = inherited | dict(case.variables)
+    if unknown := set(variables.get(faults.VARIABLE, "").replace(",", " ").split()) - set(faults.NAMES):
+        raise UsageError(f"{faults.VARIABLE} names {sorted(unknown)}. The faults are {' and '.join(faults.NAMES)}.")
+    return replace(case, environment=Environment(reference=True), variables=variables)
+
+
+@contextmanager
+def _hypothesis_home() -> Iterator[None]:
+    """Keep Hypothesis's caches out of the working directory."""
+    with tempfile.TemporaryDirectory(prefix="bindprobe-") as home:
+        configuration.set_hypothesis_home_dir(home)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(None)

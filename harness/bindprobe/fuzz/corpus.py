@@ -1,0 +1,130 @@
+"""Findings on disk. Each is an ordinary reproducer folder, with a finding.json by which a search recognises it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import tomli_w
+
+from bindprobe.environments import requirements
+from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.files import decoded, read_bytes
+from bindprobe.fuzz.oracles import Symptom
+from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.reproducers import manifest
+from bindprobe.signature import spell
+
+RECORD, SCRIPT = "finding.json", "repro.py"
+
+
+class _Record(msgspec.Struct):
+    format: Literal[1]
+    suite: str
+    symptom: str
+    features: list[str]
+    signature: str
+
+
+@dataclass(eq=False)
+class Finding:
+    symptom: Symptom
+    features: frozenset[str]
+    """What the smallest program with this symptom is made of."""
+    signature: str
+    title: str
+    folder: Path | None = None
+    """None if a fresh process did not confirm it."""
+    outcome: Outcome | None = None
+    """From this search, if it was seen."""
+    is_new: bool = False
+    hits: int = 0
+
+    def explains(self, symptom: Symptom, features: frozenset[str]) -> bool:
+        return symptom.words == self.symptom.words and (symptom.is_distinctive or self.features <= features)
+
+
+def new_finding(symptom: Symptom, features: frozenset[str], outcome: Outcome) -> Finding:
+    if symptom.is_distinctive:
+        what = outcome.exception or outcome.signal or outcome.verdict
+        title = f"{what} in {outcome.culprit.function}" if outcome.culprit and outcome.culprit.function else what
+        title = f"{what}: {outcome.message}".partition(". ")[0] if outcome.verdict is Verdict.ERROR else title
+        return Finding(symptom, features, outcome.signature or symptom.words, title, is_new=True)
+    signature = spell(Verdict.MISMATCH, symptom.words.replace(" ", "-"), sorted(features))
+    title = symptom.words[0].upper() + symptom.words[1:] + (f" with {', '.join(sorted(features))}" if features else "")
+    return Finding(symptom, features, signature, title, is_new=True)
+
+
+def load(corpus: Path, suite: str) -> list[Finding]:
+    found = []
+    for path in sorted(corpus.rglob(RECORD)):
+        if any(part.startswith(".") for part in path.relative_to(corpus).parts):  # a draft that was never finished
+            continue
+        try:
+            record = msgspec.json.decode(decoded(read_bytes(path, manifest.MAX_BYTES))[0], type=_Record)
+        except msgspec.DecodeError as error:
+            raise UsageError(f"{path} is damaged: {error}. Restore it, or delete its folder.") from error
+        if record.suite == suite:
+            title = manifest.load(path.parent).title
+            symptom = Symptom(record.symptom, is_distinctive=False)
+            found.append(Finding(symptom, frozenset(record.features), record.signature, title, path.parent))
+    return found
+
+
+def save(corpus: Path, suite: str, finding: Finding, outcome: Outcome, case: Case, mode: manifest.Mode) -> Path:
+    """Write the folder whole or not at all. One of that name that is there already is never touched."""
+    assert outcome.script
+    words = re.sub(r"[^a-z0-9]+", "-", finding.title.lower())[:60].strip("-")
+    folder = corpus / f"{words}-{finding.signature[-8:]}"
+    record = _Record(1, suite, finding.symptom.words, sorted(finding.features), finding.signature)
+    heading = tomli_w.dumps({"title": finding.title, "mode": mode})
+    files = {
+        SCRIPT: outcome.script.text,
+        manifest.NAME: f"{heading}\n[[expect]]\n{_toml(_expectation(outcome, case))}",
+        RECORD: json.dumps(msgspec.to_builtins(record), indent=2) + "\n",
+    }
+    try:
+        corpus.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=corpus) as drafts:
+            (draft := Path(drafts, "finding")).mkdir()
+            for name, text in files.items():
+                (draft / name).write_text(text, "utf-8")
+            if not folder.exists():
+                shutil.move(draft, folder)
+    except OSError as error:
+        raise CannotCheck(f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[SCRIPT]}") from error
+    return folder
+
+
+def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
+    def located(word: str) -> str:
+        return os.path.abspath(word) if requirements.is_path(word) else word
+
+    environment = case.environment
+    return {
+        "with": list(map(located, environment.requirements)),
+        "override": list(map(located, environment.overrides)),
+        "python": environment.python and located(environment.python),
+        "reference": environment.reference,
+        "timeout": case.timeout != DEFAULT_TIMEOUT and outcome.verdict is Verdict.HANG and case.timeout,
+        "memory": case.memory,
+        "verdict": outcome.verdict.value,
+        "signal": outcome.signal,
+        "exception": outcome.exception,
+        "line": outcome.line if outcome.verdict in (Verdict.MISMATCH, Verdict.ERROR) else None,
+        "env": dict(case.variables),
+    }
+
+
+def _toml(table: dict[str, Any]) -> str:
+    """One key a line, with a table as dotted keys so that it stays inside its [[expect]]."""
+    lines = [tomli_w.dumps({key: value}) for key, value in table.items() if value and not isinstance(value, dict)]
+    return "".join(lines + [f"env.{tomli_w.dumps({name: value})}" for name, value in table["env"].items()])

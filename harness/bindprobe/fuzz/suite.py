@@ -1,0 +1,33 @@
+"""What a suite is, and writing the scripts that it renders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from hypothesis.strategies import SearchStrategy
+
+from bindprobe.fuzz.programs import Program
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    name: str
+    strategy: SearchStrategy[Program]
+    render: Callable[[Program], str]
+    setup: str
+    """What every script imports, for the fork server."""
+    is_differential: bool = True
+    """Otherwise its scripts run on the reference engine alone, and assert what must hold."""
+    incidental: frozenset[str] = frozenset()
+    """Options that may make a bug easier to see, but never tell one bug from another."""
+
+
+def call(function: str, *arguments: str, **keywords: object) -> str:
+    """The text of a call. Arguments are code, and keywords are values, of which None is left out."""
+    given = [f"{name}={value!r}".replace("'", '"') for name, value in keywords.items() if value is not None]
+    return f"{function}({', '.join([*arguments, *given])})"
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
