@@ -49,17 +49,19 @@ class Finding:
     hits: int = 0
 
     def explains(self, symptom: Symptom, features: frozenset[str]) -> bool:
-        return symptom.words == self.symptom.words and (symptom.is_distinctive or self.features <= features)
+        return symptom.family == self.symptom.family and (symptom.is_distinctive or self.features <= features)
 
 
 def new_finding(symptom: Symptom, features: frozenset[str], outcome: Outcome) -> Finding:
+    what = outcome.exception or outcome.signal or outcome.verdict
+    if outcome.verdict is Verdict.ERROR:
+        return Finding(symptom, features, spell(what, None, [symptom.words]), symptom.words, is_new=True)
     if symptom.is_distinctive:
-        what = outcome.exception or outcome.signal or outcome.verdict
         title = f"{what} in {outcome.culprit.function}" if outcome.culprit and outcome.culprit.function else what
-        title = f"{what}: {outcome.message}".partition(". ")[0] if outcome.verdict is Verdict.ERROR else title
         return Finding(symptom, features, outcome.signature or symptom.words, title, is_new=True)
     signature = spell(Verdict.MISMATCH, symptom.words.replace(" ", "-"), sorted(features))
-    title = symptom.words[0].upper() + symptom.words[1:] + (f" with {', '.join(sorted(features))}" if features else "")
+    named = sorted(feature for feature in features if f"{feature}=0" not in features)
+    title = symptom.words[0].upper() + symptom.words[1:] + (f" with {', '.join(named)}" if named else "")
     return Finding(symptom, features, signature, title, is_new=True)
 
 

@@ -12,12 +12,12 @@ from typing import Any
 Program = dict[str, Any]
 
 
-def _feature(key: str, value: object) -> str:
+def _features_of(key: str, value: object) -> list[str]:
     if key == "do":
-        return str(value)
-    if isinstance(value, str) or value is False or value == 0:
-        return f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
-    return key
+        return [str(value)]
+    if isinstance(value, str) or value is False:
+        return [f"{key}={value}"]
+    return [key, f"{key}=0"] if value == 0 else [key]
 
 
 def features(program: Program) -> frozenset[str]:
@@ -27,7 +27,7 @@ def features(program: Program) -> frozenset[str]:
         if isinstance(value, list):
             found.update(*map(features, value))
         else:
-            found.update([_feature(key, value)], features(value) if isinstance(value, dict) else ())
+            found.update(_features_of(key, value), features(value) if isinstance(value, dict) else ())
     return frozenset(found)
 
 
@@ -36,7 +36,7 @@ def without(program: Program, feature: str) -> Program:
     for key, value in program.items():
         if isinstance(value, list):
             kept[key] = [without(step, feature) for step in value if step["do"] != feature]
-        elif _feature(key, value) != feature:
+        elif feature not in _features_of(key, value):
             kept[key] = without(value, feature) if isinstance(value, dict) else value
     return kept
 

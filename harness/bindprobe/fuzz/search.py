@@ -153,7 +153,7 @@ class Search:
         """A finding that has now been reached with less than it was thought to need."""
         with self._lock:
             for finding in self.findings:
-                if finding.folder and finding.symptom.words == symptom.words and features < finding.features:
+                if finding.folder and finding.symptom.family == symptom.family and features < finding.features:
                     finding.features = features
                     return finding
         return None

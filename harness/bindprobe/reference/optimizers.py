@@ -159,4 +159,6 @@ class SGLD(_RuleBased):
         super().__init__(**kwargs)
 
     def _rule(self, w: Array, grad: Array, state: State, step: Step) -> Update:
+        if step.lr <= 0:
+            raise MXNetError(f"SGLD's noise has the learning rate as its variance, which cannot be {step.lr}.")
         return rules.sgld(w, grad, state, step, streams.normal(w.shape))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bindprobe.reference.arrays import made
-from bindprobe.reference.errors import Unsupported
+from bindprobe.reference.errors import MXNetError, Unsupported
 from bindprobe.reference.ndarray import NDArray
 from bindprobe.reference.operators import Array
 from bindprobe.reference.shapes import Shape, as_shape
@@ -36,6 +36,8 @@ def normal(
     loc: Any = 0, scale: Any = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
 ) -> NDArray:
     loc, scale = _scalar(loc), _scalar(scale)
+    if scale <= 0:
+        raise MXNetError(f"The scale of a normal distribution must be positive, not {scale}.")
     return _sample(lambda sizes: streams.normal(sizes) * scale + loc, shape, dtype, ctx, out)
 
 

@@ -146,7 +146,9 @@ class Comparison:
     def _end_alike(self, ours: Run, theirs: Run) -> bool:
         if self._other.case.script != self._target.case.script:
             return ours.outcome.verdict is theirs.outcome.verdict
-        return ours.ending == theirs.ending
+        # A library that computes in the background raises at a later line than one that does not.
+        same_error = ours.outcome.exception and ours.outcome.exception == theirs.outcome.exception
+        return ours.ending == theirs.ending or bool(same_error and theirs.outcome.verdict is Verdict.ERROR)
 
     def _obstacle(self, ours: Run, theirs: Run) -> str | None:
         """Why the other side's run says nothing about the target."""

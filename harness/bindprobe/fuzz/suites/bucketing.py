@@ -1,12 +1,12 @@
 """A drawn network under BucketingModule or Module, taken through calls in legal and illegal order.
 
 Programs never read what MXNet leaves undefined: outputs are shown only right after `forward`, and `backward` runs
-right after it or before any.
+right after it, or before the module is ready.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hypothesis import strategies as st
 
@@ -78,7 +78,10 @@ def _network(program: Program) -> Iterator[str]:
     if program.get("front") == "lstm":
         yield "net, _ = mx.rnn.LSTMCell(2).unroll(key, mx.sym.Reshape(net, shape=(-1, key, 1)), merge_outputs=True)"
         yield "net = mx.sym.Reshape(net, shape=(-1, 2))"
-    for number, layer in enumerate(program.get("layers", ())):
+    layers = program.get("layers", [])
+    if not any(layer["do"] in ("dense", "branches") for layer in layers):
+        layers = [*layers, {"do": "dense", "name": "fixed"}]
+    for number, layer in enumerate(layers):
         if layer["do"] == "dense":
             yield f"net = {_dense(layer, f'fc{number}')}"
         elif layer["do"] == "branches":
@@ -100,7 +103,12 @@ class _Calls:
 
     def __init__(self, program: Program) -> None:
         self._is_plain, self._has_labels = "module" in program, "loss" in program
-        self._last_batch: str | None = None
+        self._made: set[str] = set()
+
+    def lines(self, steps: Iterable[Program]) -> Iterator[str]:
+        for step in steps:
+            yield from getattr(self, step["do"])(step)
+            self._made.add(step["do"])
 
     def _batch(self, step: Program) -> str:
         return call("batch", str(step.get("key", _DEFAULT_KEY)), rows=step.get("rows"))
@@ -131,8 +139,7 @@ class _Calls:
         yield f"module.prepare({self._batch(step)})"
 
     def forward(self, step: Program) -> Iterator[str]:
-        self._last_batch = self._batch(step)
-        yield f"module.forward({self._last_batch})"
+        yield f"module.forward({self._batch(step)})"
         if step.get("shows") == "outputs":
             yield 'print("outputs", module.get_outputs()[0].asnumpy().tolist())'
         if step.get("backward"):
@@ -142,7 +149,7 @@ class _Calls:
             yield f'print("gradients", [each.asnumpy().tolist() for (each,) in {group}.grad_arrays])'
 
     def backward(self, _: Program) -> Iterator[str]:
-        if self._last_batch is None:
+        if not self._made >= {"bind", "init_params"}:
             yield "module.backward()"
 
     def update(self, _: Program) -> Iterator[str]:
@@ -160,7 +167,6 @@ class _Calls:
         if step.get("updated") and self._has_labels:
             yield "module.forward(batch(3), is_train=False)"
             yield "metric.update([batch(3).label[0].reshape((-1,))], module.get_outputs())"
-            self._last_batch = "batch(3)"
         yield 'print("metric", metric.get()[1])'
 
     def predict(self, step: Program) -> Iterator[str]:
@@ -171,7 +177,6 @@ class _Calls:
         yield f"batches = {call('mx.io.NDArrayIter', *inputs, **settings)}"
         if self._is_plain:
             yield 'print("predictions", [each.asnumpy().tolist() for (each,) in module.predict(batches, None, False)])'
-            self._last_batch = "batches"
         else:
             yield 'print("batches", [(each.data[0].asnumpy().tolist(), each.pad) for each in batches])'
 
@@ -185,8 +190,7 @@ def _batch_function(has_labels: bool) -> list[str]:
 
 
 def render(program: Program) -> str:
-    calls = _Calls(program)
-    body = [line for step in program.get("calls", ()) for line in getattr(calls, step["do"])(step)]
+    body = list(_Calls(program).lines(program.get("calls", ())))
     functions = {"network(key)": list(_network(program))}
     if any("(fill" in line for line in body):  # Releases differ in their random numbers.
         functions["fill(name, array)"] = ["array[:] = np.cos(np.arange(array.size) + 1).reshape(array.shape)"]
@@ -196,7 +200,7 @@ def render(program: Program) -> str:
     for signature, function in functions.items():
         lines += ["", "", f"def {signature}:", *indented(function)]
     module = f"Module(*network({_DEFAULT_KEY}))" if "module" in program else f"BucketingModule(network, {_DEFAULT_KEY})"
-    return "\n".join([*lines, "", "", f"module = mx.mod.{module}", *body]) + "\n"
+    return "\n".join([*lines, "", "", f"module = mx.mod.{module}", *body, "mx.nd.waitall()"]) + "\n"
 
 
 SUITE = Suite(
@@ -204,5 +208,8 @@ SUITE = Suite(
     _PROGRAMS,
     render,
     "import mxnet",
-    incidental=frozenset({"bind", "init_params", "units", "no_bias", "name=fixed", "samples", "shape", "dense"}),
+    incidental=frozenset(
+        {"bind", "init_params", "dense", "units", "no_bias", "name=fixed", "samples", "shape"}
+        | {"forward", "get_params", "shows=outputs", "shows=gradients"}
+    ),
 )

@@ -212,15 +212,16 @@ def render(program: Program) -> str:
     lines = writer.statements(program.get("body", ()))
     if program.get("audited"):
         names = [array.name for array in writer.arrays]
-        states = " + 2 * len(updater.states)" if "updater" in str(lines) else ""
+        has_updater = "updater" in str(lines)
         lines = [
             "ledger.collect_garbage()",
             "before = ledger.live",
             *lines,
             'assert not ResourceScope.stack(), "every block leaves the stack as it was"',
+            *["updater.dispose()"] * has_updater,
             *([f"del {', '.join(names)}"] if names else []),
             "ledger.collect_garbage()",
-            f'assert ledger.live == ledger.created - ledger.freed == before{states}, "the count of handles returns"',
+            f'assert ledger.live == ledger.created - ledger.freed == before{" - 1" * has_updater}, "the count of handles returns"',
         ]
     for word, prelude in reversed(_PRELUDES.items()):
         lines = prelude + lines if word in str(lines) else lines

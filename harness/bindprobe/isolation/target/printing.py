@@ -24,8 +24,12 @@ _BINDPROBE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.se
 class _Recorder:
     def __init__(self, worker: Worker, masks_errors: bool) -> None:
         self._worker, self._masks_errors = worker, masks_errors
-        self._script, self._folder = worker.job["path"], os.path.join(worker.job["folder"], "")
+        self._folder = os.path.join(worker.job["folder"], "")
         self._lock = _thread.RLock()
+
+    @property
+    def _script(self) -> Any:
+        return self._worker.job["path"]  # In a fork server, this changes after the hook is installed.
 
     def note(self, data: Any, frame: FrameType | None) -> None:
         while frame and self._is_neutral(frame.f_code.co_filename):
