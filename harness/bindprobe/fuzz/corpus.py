@@ -21,9 +21,10 @@ from bindprobe.fuzz.oracles import Symptom
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers import manifest
-from bindprobe.signature import spell
+from bindprobe.signature import STATED_CAUSES, spell
 
 RECORD, SCRIPT = "finding.json", "repro.py"
+_REPEATS = 3
 
 
 class _Record(msgspec.Struct):
@@ -111,6 +112,7 @@ def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
         return os.path.abspath(word) if requirements.is_path(word) else word
 
     environment = case.environment
+    is_steady = outcome.verdict is not Verdict.CRASH or outcome.cause in STATED_CAUSES  # unlike damage to memory
     return {
         "with": list(map(located, environment.requirements)),
         "override": list(map(located, environment.overrides)),
@@ -118,8 +120,9 @@ def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
         "reference": environment.reference,
         "timeout": case.timeout != DEFAULT_TIMEOUT and outcome.verdict is Verdict.HANG and case.timeout,
         "memory": case.memory,
+        "repeat": None if is_steady else _REPEATS,
         "verdict": outcome.verdict.value,
-        "signal": outcome.signal,
+        "signal": outcome.signal if is_steady else None,
         "exception": outcome.exception,
         "line": outcome.line if outcome.verdict in (Verdict.MISMATCH, Verdict.ERROR) else None,
         "env": dict(case.variables),
@@ -128,5 +131,6 @@ def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
 
 def _toml(table: dict[str, Any]) -> str:
     """One key a line, with a table as dotted keys so that it stays inside its [[expect]]."""
-    lines = [tomli_w.dumps({key: value}) for key, value in table.items() if value and not isinstance(value, dict)]
+    lines = [tomli_w.dumps({key: value}, indent=0) for key, value in table.items() if value and key != "env"]
+    lines = [line.replace("[\n", "[").replace(",\n]", "]").replace(",\n", ", ") for line in lines]
     return "".join(lines + [f"env.{tomli_w.dumps({name: value})}" for name, value in table["env"].items()])

@@ -6,17 +6,18 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
+from typing import NamedTuple
 
 from bindprobe.environments.spec import Environment
 from bindprobe.fuzz.suite import Suite
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.forkserver import ForkServer
-from bindprobe.isolation.supervisor import run_case
 from bindprobe.outcome import Outcome, Verdict
-from bindprobe.reproducers.diff import Comparison, Printing, Run, Side, diff_case
-from bindprobe.signature import masked
+from bindprobe.reproducers.diff import Comparison, Printing, Run, Side, run_fresh
+from bindprobe.reproducers.printed import Tolerance, largest_number
+from bindprobe.signature import STATED_CAUSES, masked
 
+FORK_SECONDS = 5.0
 _WRONG, _NO_ERROR = "wrong", "no error"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Pools that spin would starve the other side.
 _STATEMENT = re.compile(r'print\("(?P<printed>\w+)"|(?P<called>\w+)\(')
@@ -36,6 +37,12 @@ class Symptom:
         return next((start for start in (_WRONG, _NO_ERROR) if self.words.startswith(start)), self.words)
 
 
+class Trial(NamedTuple):
+    outcome: Outcome
+    symptom: Symptom | None
+    """None if the script showed nothing. A call that both sides refuse is agreement."""
+
+
 class _Served:
     def __init__(self, suite: Suite, case: Case, resources: ExitStack) -> None:
         self.case, self._printing = case, Printing(masks_errors=False)
@@ -43,14 +50,13 @@ class _Served:
         self._server = resources.enter_context(ForkServer(suite.setup, served))
 
     def run(self, script: str) -> Run:
-        return Run(self._server.run(script), self._printing.pieces)
+        return Run(self._server.run(script, timeout=min(self.case.timeout, FORK_SECONDS)), self._printing.pieces)
 
 
 class Oracle:
-    """One worker's fork servers. `case` gives the target and its limits, and its `cwd` takes what scripts write."""
+    """One worker's fork servers. `case` gives the target, a path for scripts, and a folder for what they write."""
 
     def __init__(self, suite: Suite, case: Case) -> None:
-        self._suite, self._case = suite, case
         environments = [case.environment, Environment(reference=True)][: 1 + suite.is_differential]
         with ExitStack() as resources:
             self._sides = [_Served(suite, replace(case, environment=each), resources) for each in environments]
@@ -60,34 +66,53 @@ class Oracle:
     def close(self) -> None:
         self._resources.close()
 
-    def run(self, script: str) -> Outcome:
-        if not self._suite.is_differential:
-            return self._sides[0].run(script).outcome
-        target, engine = self._sides
-        pending = self._beside.apply_async(engine.run, [script])
-        ours, theirs = target.run(script), pending.get()
-        return Comparison(Side(target.case, lambda: ours), Side(engine.case, lambda: theirs), reruns=0).outcome()
+    def run(self, script: str) -> Trial:
+        pending = [self._beside.apply_async(side.run, [script]) for side in self._sides[1:]]
+        return self._judged(self._sides[0].run(script), *(run.get() for run in pending))
 
-    def confirm(self, script: Path) -> Outcome:
-        case = replace(self._case, script=script)
-        return diff_case(case, reruns=0) if self._suite.is_differential else run_case(case)
+    def confirm(self, script: str) -> Trial:
+        path = self._sides[0].case.script
+        assert path
+        path.write_text(script, "utf-8")
+        return self._judged(*(run_fresh(side.case, masks_errors=False) for side in self._sides))
 
-    def symptom(self, outcome: Outcome) -> Symptom | None:
-        """None if the script showed nothing. A call that both sides refuse is agreement."""
-        verdict = outcome.verdict
-        if not verdict.is_finding or (verdict is Verdict.ERROR and self._suite.is_differential):
-            return None
-        if verdict is Verdict.ERROR:
-            # Which kind of block freed a resource too early is how a fault showed, not what it is.
-            message = re.sub(r" \(.*", "", outcome.message or "", flags=re.DOTALL)
-            return Symptom(f"{outcome.exception}: {masked(message)}", True)
-        if verdict is not Verdict.MISMATCH:
-            return Symptom(outcome.signature or verdict, True)
-        assert outcome.script
-        statement = _STATEMENT.search("".join(outcome.script.text.split("\n")[(outcome.line or 0) - 1 :][:1]))
-        subject = (statement["printed"] or statement["called"]) if statement else "the script"
-        if outcome.cause == "different-output":
-            return Symptom(f"{_WRONG} {subject}", False)
-        if any("/bindprobe/reference/" in (frame.file or "") for frame in outcome.frames):
-            return Symptom(f"{_NO_ERROR} from {subject}", False)
-        return Symptom(f"{outcome.exception} from {subject}", False)
+    def _judged(self, ours: Run, engines: Run | None = None) -> Trial:
+        if engines is None:
+            return Trial(ours.outcome, _violation(ours.outcome))
+        # Rounding in a large number spreads to the small ones beside it. What passes this also passes `diff`'s default.
+        tolerance = Tolerance(1e-3, 1e-4 * max(1.0, largest_number(engines.text)))
+        sides = Side(self._sides[0].case, lambda: ours), Side(self._sides[1].case, lambda: engines)
+        outcome = Comparison(*sides, tolerance, reruns=0).outcome()
+        return Trial(outcome, _disagreement(outcome, ours, engines))
+
+
+def _violation(outcome: Outcome) -> Symptom | None:
+    if outcome.verdict is not Verdict.ERROR:
+        return Symptom(outcome.signature, True) if outcome.signature else None
+    # Where a resource was freed too early is how a fault showed, not what it is.
+    return Symptom(f"{outcome.exception}: {masked((outcome.message or '').partition(' (')[0])}", True)
+
+
+def _disagreement(outcome: Outcome, ours: Run, engines: Run) -> Symptom | None:
+    if outcome.verdict in (Verdict.OK, Verdict.ERROR, Verdict.UNCHECKED):
+        return None
+    if outcome.cause == "different-output":
+        return Symptom(f"{_WRONG} {_subject(outcome)}", False)
+    is_refused = engines.outcome.verdict is Verdict.ERROR
+    if outcome.verdict is Verdict.MISMATCH:
+        is_refused &= engines.progress < ours.progress
+        if is_refused and ours.outcome.verdict is Verdict.ERROR:
+            return None  # Its own refusal may still have been on its way from a background thread.
+    elif not is_refused or (outcome.cause in STATED_CAUSES and ours.progress <= engines.progress):
+        return Symptom(outcome.signature or outcome.verdict, True)
+    # A library that accepts what it should refuse may die of it anywhere, in a different way each time.
+    if is_refused:
+        return Symptom(f"{_NO_ERROR} from {_subject(engines.outcome)}", False)
+    return Symptom(f"{outcome.exception} from {_subject(outcome)}", False)
+
+
+def _subject(outcome: Outcome) -> str:
+    """What the failing line prints or, failing that, calls."""
+    line = outcome.script.text.split("\n")[outcome.line - 1] if outcome.script and outcome.line else ""
+    statement = _STATEMENT.search(line)
+    return (statement["printed"] or statement["called"]) if statement else "the script"

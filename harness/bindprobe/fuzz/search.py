@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import tempfile
 import threading
 import time
@@ -18,7 +19,7 @@ from pathlib import Path
 from bindprobe.errors import UsageError
 from bindprobe.fuzz import corpus, drawing, programs
 from bindprobe.fuzz.corpus import Finding
-from bindprobe.fuzz.oracles import Oracle, Symptom
+from bindprobe.fuzz.oracles import Oracle, Symptom, Trial
 from bindprobe.fuzz.programs import Program
 from bindprobe.fuzz.suite import Suite
 from bindprobe.isolation.case import Case
@@ -71,8 +72,10 @@ class Search:
                 source = str(finding.folder / corpus.SCRIPT)
                 note = f"{finding.title}. Programs that ran into it: {finding.hits}."
                 case = replace(self._case, script=Path(source), cwd=None)
+                script = finding.outcome.script and replace(finding.outcome.script, path=os.path.abspath(source))
                 yield replace(
                     finding.outcome,
+                    script=script,
                     source=source,
                     signature=finding.signature,
                     known_bug=known,
@@ -88,7 +91,7 @@ class Search:
         with closing(Oracle(self._suite, replace(self._case, script=scratch / corpus.SCRIPT, cwd=scratch))) as oracle:
             self._start = min(self._start, time.monotonic())
             while (program := self._next()) is not None:
-                self._explore(program, oracle, scratch)
+                self._explore(program, oracle)
 
     def _next(self) -> Program | None:
         with self._lock:
@@ -98,23 +101,23 @@ class Search:
                 self._frequencies.update(programs.features(program))
             return program
 
-    def _execute(self, program: Program, oracle: Oracle) -> Outcome:
+    def _execute(self, program: Program, oracle: Oracle) -> Trial:
         with self._lock:
             self.counts["executions"] += 1
         return oracle.run(self._suite.render(program))
 
-    def _explore(self, program: Program, oracle: Oracle, scratch: Path) -> None:
+    def _explore(self, program: Program, oracle: Oracle) -> None:
         """Run a program and, each time that it hits a finding, run it again without the rarest thing that that needs."""
         for detour in range(_DETOURS):
-            outcome = self._execute(program, oracle)
+            outcome, symptom = self._execute(program, oracle)
             if outcome.verdict is Verdict.UNCHECKED and not detour:
                 with self._lock:
                     self.counts["unchecked"] += 1
                 self.last_obstacle = outcome.message
-            if not (symptom := oracle.symptom(outcome)):
+            if symptom is None:
                 return
             features = programs.features(program)
-            finding = self._known(symptom, features) or self._investigate(program, symptom, oracle, scratch)
+            finding = self._known(symptom, features) or self._investigate(program, symptom, oracle)
             with self._lock:
                 finding.hits += 1
                 finding.outcome = finding.outcome or outcome
@@ -125,21 +128,20 @@ class Search:
     def _known(self, symptom: Symptom, features: frozenset[str]) -> Finding | None:
         return next((finding for finding in self.findings if finding.explains(symptom, features)), None)
 
-    def _investigate(self, program: Program, symptom: Symptom, oracle: Oracle, scratch: Path) -> Finding:
+    def _investigate(self, program: Program, symptom: Symptom, oracle: Oracle) -> Finding:
         def still_fails(smaller: Program) -> bool:
-            return self._seconds_left() > -_GRACE_SECONDS and oracle.symptom(self._execute(smaller, oracle)) == symptom
+            return self._seconds_left() > -_GRACE_SECONDS and self._execute(smaller, oracle).symptom == symptom
 
         program = programs.shrunk(program, still_fails)
         features = programs.features(program) - self._suite.incidental
-        (script := scratch / corpus.SCRIPT).write_text(self._suite.render(program), "utf-8")
         if finding := self._narrowed(symptom, features):
             return finding
-        outcome = oracle.confirm(script)
+        outcome, confirmed = oracle.confirm(self._suite.render(program))
         with self._lock:
             if finding := self._known(symptom, features):  # Another worker was quicker.
                 return finding
             finding = corpus.new_finding(symptom, features, outcome)
-            if oracle.symptom(outcome) == symptom:
+            if confirmed == symptom:
                 mode = "diff" if self._suite.is_differential else "run"
                 finding.folder = corpus.save(self._folder, self._suite.name, finding, outcome, self._case, mode)
                 finding.outcome = outcome

@@ -104,12 +104,12 @@ def diff_case(
         raise UsageError("Name the script to compare.")
     other = replace(case, script=twin or case.script, environment=other_side(case.environment, against))
     masks_errors = case.environment.reference != other.environment.reference
-    ours, theirs = (Side(each, partial(_fresh, each, masks_errors)) for each in (case, other))
+    ours, theirs = (Side(each, partial(run_fresh, each, masks_errors)) for each in (case, other))
     options = [*(word for requirement in against for word in ("--against", requirement)), *tolerance.flags()]
     return replace(Comparison(ours, theirs, tolerance, reruns).outcome(), rerun=case.command_line("diff", options))
 
 
-def _fresh(case: Case, masks_errors: bool) -> Run:
+def run_fresh(case: Case, masks_errors: bool) -> Run:
     printing = Printing(masks_errors=masks_errors)
     return Run(run_case(replace(case, instruments=(*case.instruments, printing))), printing.pieces)
 

@@ -65,6 +65,11 @@ def first_difference(left: str, right: str, tolerance: Tolerance = DEFAULT) -> P
     return None
 
 
+def largest_number(text: str) -> float:
+    sizes = (abs(float(token.text)) for token in _tokens(text) if token.match)
+    return max(filter(math.isfinite, sizes), default=0.0)
+
+
 def lines_of(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 

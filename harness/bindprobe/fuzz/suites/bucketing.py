@@ -124,7 +124,7 @@ class _Calls:
         # An epsilon this large keeps the rounding in a gradient of zero from being amplified.
         name = step.get("optimizer", "sgd")
         settings = {"sgd": {"momentum": 0.9}, "adam": {"epsilon": 0.01}, "adagrad": {"eps": 0.01}}[name]
-        settings |= {"learning_rate": 0.1} | ({"wd": step["wd"]} if "wd" in step else {})
+        settings |= {"learning_rate": 0.05} | ({"wd": step["wd"]} if "wd" in step else {})
         if step.get("as_object"):
             optimizer = call("mx.optimizer.create", f'"{name}"', **settings)
             yield call("module.init_optimizer", f"optimizer={optimizer}", force_init=step.get("force_init"))
