@@ -24,7 +24,7 @@ def measure() -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as scratch:
         corpus = shutil.copytree(ROOT / "corpus/optimizers", Path(scratch, "corpus"))
         scripts = [Path(scratch, f"{number}.py") for number in range(SAMPLES)]
-        for script, program in zip(scripts, islice(programs(SUITE.strategy, 1), 50, None), strict=False):
+        for script, program in zip(scripts, islice(programs(SUITE.strategies, 1), 50, None), strict=False):
             script.write_text(SUITE.render(program))
 
         def served() -> float:

@@ -106,9 +106,9 @@ def test_bad_requests(tmp_path, options, words):
 
 @pytest.mark.parametrize("suite", [optimizers.SUITE, bucketing.SUITE, scopes.SUITE], ids=lambda suite: suite.name)
 def test_a_seed_repeats_and_whatever_is_left_of_a_program_is_a_script(suite):
-    drawn = list(islice(drawing.programs(suite.strategy, 5), 40))
-    assert drawn == list(islice(drawing.programs(suite.strategy, 5), 40))
-    assert drawn != list(islice(drawing.programs(suite.strategy, 6), 40))
+    drawn = list(islice(drawing.programs(suite.strategies, 5), 40))
+    assert drawn == list(islice(drawing.programs(suite.strategies, 5), 40))
+    assert drawn != list(islice(drawing.programs(suite.strategies, 6), 40))
     for program in drawn:
         assert programs.shrunk(program, lambda smaller: compile(suite.render(smaller), "", "exec") is None) == program
 

@@ -6,7 +6,7 @@ Only its generator is used. It tells failures apart by where they are raised, wh
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from bindprobe.fuzz.programs import Program
 
-_BATCH = 100
+# After its first ten, Hypothesis mostly draws variations on one program, which meet the same bugs.
+_BATCH = 10
 _SETTINGS = settings(
     max_examples=_BATCH,
     phases=[Phase.generate],
@@ -26,10 +27,11 @@ _SETTINGS = settings(
 )
 
 
-def programs(strategy: st.SearchStrategy[Program], first_seed: int) -> Iterator[Program]:
-    """An endless stream."""
+def programs(strategies: Sequence[st.SearchStrategy[Program]], first_seed: int) -> Iterator[Program]:
+    """An endless stream, in which each strategy has an equal share."""
     for batch in itertools.count():
-        yield from _batch(strategy, f"{first_seed}/{batch}")
+        for number, strategy in enumerate(strategies):
+            yield from _batch(strategy, f"{first_seed}/{batch}/{number}")[1:]  # The first is always the simplest.
 
 
 def _batch(strategy: st.SearchStrategy[Program], batch_seed: str) -> list[Program]:

@@ -23,6 +23,7 @@ from bindprobe.fuzz.oracles import Oracle, Symptom, Trial
 from bindprobe.fuzz.programs import Program
 from bindprobe.fuzz.suite import Suite
 from bindprobe.isolation.case import Case
+from bindprobe.isolation.launching import read_script
 from bindprobe.outcome import KnownBug, Outcome, Verdict
 from bindprobe.reproducers.gate import MAX_JOBS
 
@@ -48,7 +49,7 @@ class Search:
 
     def __init__(self, suite: Suite, case: Case, folder: Path, seed: int, budget: Budget) -> None:
         self._suite, self._case, self._folder, self._budget = suite, case, folder, budget
-        self._stream = islice(drawing.programs(suite.strategy, seed), budget.programs)
+        self._stream = islice(drawing.programs(suite.strategies, seed), budget.programs)
         self._lock = threading.RLock()
         self._frequencies: Counter[str] = Counter()
         self._start = math.inf
@@ -89,7 +90,10 @@ class Search:
     def _work(self, scratch: Path) -> None:
         scratch.mkdir()
         with closing(Oracle(self._suite, replace(self._case, script=scratch / corpus.SCRIPT, cwd=scratch))) as oracle:
-            self._start = min(self._start, time.monotonic())
+            with self._lock:
+                if self._start == math.inf:
+                    self.findings = [finding for finding in self.findings if _applies(finding, oracle)]
+                    self._start = time.monotonic()
             while (program := self._next()) is not None:
                 self._explore(program, oracle)
 
@@ -159,3 +163,12 @@ class Search:
                     finding.features = features
                     return finding
         return None
+
+
+def _applies(finding: Finding, oracle: Oracle) -> bool:
+    """Whether a saved finding can explain anything on this target. One from another release may not."""
+    assert finding.folder
+    if finding.symptom.words == finding.signature:  # a crash, which only a crash with its signature matches
+        return True
+    symptom = oracle.run(read_script(finding.folder / corpus.SCRIPT)[0].text).symptom
+    return symptom is not None and symptom.family == finding.symptom.family

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from hypothesis.strategies import SearchStrategy
@@ -13,7 +13,7 @@ from bindprobe.fuzz.programs import Program
 @dataclass(frozen=True, slots=True)
 class Suite:
     name: str
-    strategy: SearchStrategy[Program]
+    strategies: Sequence[SearchStrategy[Program]]
     render: Callable[[Program], str]
     setup: str
     """What every script imports, for the fork server."""

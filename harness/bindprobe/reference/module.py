@@ -271,6 +271,8 @@ class Module(BaseModule):
 
     def update(self) -> None:
         self._ready("optimizer_initialized")
+        if not self.for_training:
+            raise TypeError("A module that is bound with for_training=False has no gradients to update with.")
         self._params_dirty = True
         group = self._exec_group
         for name in self._param_names:

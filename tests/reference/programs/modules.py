@@ -175,6 +175,9 @@ def case_gradients_of_inputs_and_fixed_parameters():
     headless.backward([mx.nd.ones((2, 3))])
     print(headless.get_input_grads(), headless.label_shapes)
     attempt("inference", lambda: ready(mx.mod.Module(network()), data, for_training=False).backward())
+    frozen = ready(mx.mod.Module(network()), data, for_training=False)
+    frozen.init_optimizer()
+    attempt("update", frozen.update)
     attempt("both", lambda: ready(mx.mod.Module(network()), data, for_training=False, inputs_need_grad=True))
 
 

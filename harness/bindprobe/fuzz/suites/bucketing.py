@@ -205,7 +205,7 @@ def render(program: Program) -> str:
 
 SUITE = Suite(
     "bucketing",
-    _PROGRAMS,
+    [_PROGRAMS],
     render,
     "import mxnet",
     incidental=frozenset(

@@ -48,14 +48,14 @@ _STEP = weighted(
     (1, record("set_wd_mult", index=_INDEX, value=sometimes(2.0, 0.0), by_name=sometimes(True))),
     (1, record("read_rate")),
 )
-_PROGRAMS = st.one_of(
+_PROGRAMS = tuple(
     record(
         optimizer=st.just(name),
         by_name=sometimes(True),
         settings=record(**_SHARED_SETTINGS, **own),
         scheduler=weighted((2, st.none()), (1, _SCHEDULER)),
         named=sometimes(True),
-        steps=st.lists(_STEP, min_size=2, max_size=8),
+        steps=st.lists(_STEP, min_size=3, max_size=8),
     )
     for name, own in _OWN_SETTINGS.items()
 )

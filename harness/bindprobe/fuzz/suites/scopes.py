@@ -229,4 +229,4 @@ def render(program: Program) -> str:
     return "\n".join([*imports, "", *lines]) + "\n"
 
 
-SUITE = Suite("scopes", _PROGRAMS, render, "\n".join(_IMPORTS.values()), is_differential=False)
+SUITE = Suite("scopes", [_PROGRAMS], render, "\n".join(_IMPORTS.values()), is_differential=False)
