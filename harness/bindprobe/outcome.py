@@ -1,6 +1,6 @@
-"""The vocabulary: what became of one case, whether it was run here or read from a log.
+"""The vocabulary: what became of one case.
 
-These records are the JSON contract, field for field, and saved results are loaded back into them.
+These records are the JSON contract, field for field.
 A new field needs a default, and an existing one keeps its name and meaning.
 """
 
@@ -66,32 +66,6 @@ class KnownBug:
 
     name: str
     title: str
-    source: str | None = None
-    fixed_in: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """One step in the life of a misused block of memory."""
-
-    action: Literal["allocated", "freed", "used"]
-    line: int | None = None
-    frames: tuple[Frame, ...] = ()
-    detail: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Growth:
-    """How one measured quantity changed over repeated calls."""
-
-    meter: str
-    unit: str
-    per_call: float
-    leaks: bool
-    samples: tuple[tuple[int, float], ...] = ()
-    """Pairs of calls made and change since the first sample."""
-    what: str | None = None
-    """The type, size or path of the things that accumulate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,18 +81,6 @@ class Difference:
     start: int
     at: int
     """The first printed line that differs, counted from 1."""
-
-
-@dataclass(frozen=True, slots=True)
-class Provider:
-    """One copy of a native library, in a conflict."""
-
-    path: str
-    owner: str | None = None
-    """The jar or distribution that holds it."""
-    digest: str | None = None
-    wins: bool | None = None
-    """Whether this is the copy that gets loaded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,10 +141,4 @@ class Outcome:
     hints: tuple[Hint, ...] = ()
     known_bug: KnownBug | None = None
     expectation: Expectation | None = None
-    story: tuple[Event, ...] = ()
-    growth: tuple[Growth, ...] = ()
     difference: Difference | None = None
-    providers: tuple[Provider, ...] = ()
-    log_format: str | None = None
-    log_line: int | None = None
-    """For a crash read from a log, the line of the log at which it starts."""

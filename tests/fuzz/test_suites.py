@@ -63,14 +63,17 @@ def test_bucketing_agrees_with_mxnet_apart_from_the_corpus(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "code", "words"),
-    [("optimizer-state-freed", 'optimizer="adam"', "epoch 0"), ("predictor-outputs-escape", "predict_with", "Predictor")],
+    [
+        ("optimizer-state-freed", 'optimizer="adam"', "epoch 0"),
+        ("predictor-outputs-escape", "predict_with", "Predictor"),
+    ],
 )
 def test_scopes_finds_each_fault_in_a_few_lines(tmp_path, fault, code, words):
     status, document = search("scopes", tmp_path, 80, env={FAULTS: fault})
     assert status == 1
     assert any(code in script_of(outcome) and words in outcome["message"] for outcome in document["outcomes"])
     for outcome in document["outcomes"]:
-        assert len(script_of(outcome).splitlines()) <= 12
+        assert len(script_of(outcome).splitlines()) <= 14
         assert bindprobe.run(outcome["source"], reference=True, cwd=tmp_path).verdict == "ok"
     assert_replays(tmp_path)
 

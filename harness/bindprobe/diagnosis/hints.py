@@ -14,7 +14,6 @@ from bindprobe.outcome import Hint, Outcome
 
 _MAX_HINTS = 3
 _TOP_FRAMES = 30
-_JVM_FORMATS = frozenset({"hs_err", "jvm_banner", "jni_check"})
 _PYTHON_SIGNS = re.compile(r"^_?Py|python|\.pyd$", re.IGNORECASE | re.MULTILINE)
 _JVM_SIGNS = re.compile(r"^Java_|^(?:lib)?jvm\.|\.java$", re.MULTILINE)
 
@@ -52,16 +51,9 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "cause": outcome.cause,
         "exception": outcome.exception,
         "message": outcome.message,
-        "address": None if outcome.fault_address is None else hex(outcome.fault_address),
         "function": blamed and blamed.function,
         "library": blamed and blamed.library,
-        "top": frames[0].function if frames else None,
         "stack": "\n".join(frame.function or "" for frame in frames[:_TOP_FRAMES]),
-        "libraries": "\n".join(frame.library or "" for frame in frames[:_TOP_FRAMES]),
-        "native": "yes" if any(frame.kind == "native" for frame in frames) else "no",
-        "story": "yes" if outcome.story else "no",
-        "origin": "log" if outcome.log_format else "run",
-        "format": outcome.log_format,
         "runtime": _runtime(outcome),
     }
     return {name: value or "" for name, value in facts.items()}
@@ -71,6 +63,6 @@ def _runtime(outcome: Outcome) -> str:
     kinds = {frame.kind for frame in outcome.frames}
     names = [name for frame in outcome.frames for name in (frame.function, frame.library) if name]
     text = "\n".join([*names, outcome.script.path if outcome.script else ""])
-    if "java" in kinds or outcome.log_format in _JVM_FORMATS or _JVM_SIGNS.search(text):
+    if "java" in kinds or _JVM_SIGNS.search(text):
         return "jvm"
     return "python" if "python" in kinds or outcome.script or _PYTHON_SIGNS.search(text) else "unknown"

@@ -1,1 +1,1 @@
-"""Where a case runs: pinned, cached Python environments and JVM class paths."""
+"""Where a case runs: pinned, cached Python environments."""

@@ -19,8 +19,6 @@ class Environment:
     reference: bool = False
     maven: tuple[str, ...] = ()
     classpath: str | None = None
-    jdk: str | None = None
-    """A major version, or the path of a JDK."""
 
     def __post_init__(self) -> None:
         if self.reference and (self.requirements or self.python):
@@ -40,7 +38,7 @@ class Environment:
     def flags(self) -> list[str]:
         """The command-line options that ask for this environment."""
         repeated = {"--with": self.requirements, "--override": self.overrides, "--maven": self.maven}
-        single = {"--python": self.python, "--classpath": self.classpath, "--jdk": self.jdk}
+        single = {"--python": self.python, "--classpath": self.classpath}
         flags = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
         flags += [word for flag, value in single.items() if value for word in (flag, value)]
         return [*flags, "--reference"] if self.reference else flags

@@ -57,7 +57,9 @@ def fuzz_suite(name: str, case: Case, budget: Budget, seed: int | None = None, f
     counts = search.counts
     if not obstacle and counts["unchecked"] == counts["drawn"]:
         obstacle = f"No program could be judged. {search.last_obstacle or 'Allow more time.'}"
-    stopped = [Outcome(Verdict.UNCHECKED, name, message=obstacle, environment=case.environment.label)] if obstacle else []
+    stopped = (
+        [Outcome(Verdict.UNCHECKED, name, message=obstacle, environment=case.environment.label)] if obstacle else []
+    )
     return Results(
         (*search.outcomes(), *stopped),
         counts["executions"],

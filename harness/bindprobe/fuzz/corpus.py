@@ -103,7 +103,9 @@ def save(corpus: Path, suite: str, finding: Finding, outcome: Outcome, case: Cas
             if not folder.exists():
                 shutil.move(draft, folder)
     except OSError as error:
-        raise CannotCheck(f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[SCRIPT]}") from error
+        raise CannotCheck(
+            f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[SCRIPT]}"
+        ) from error
     return folder
 
 

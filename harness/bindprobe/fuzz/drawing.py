@@ -58,7 +58,9 @@ def sometimes(*values: Any, one_in: int = 3) -> st.SearchStrategy[Any]:
 
 def record(do: str | None = None, **parts: st.SearchStrategy[Any]) -> st.SearchStrategy[Program]:
     drawn = st.tuples(st.just(do), *parts.values())
-    return drawn.map(lambda row: {key: value for key, value in zip(["do", *parts], row, strict=True) if value is not None})
+    return drawn.map(
+        lambda row: {key: value for key, value in zip(["do", *parts], row, strict=True) if value is not None}
+    )
 
 
 def weighted(*choices: tuple[int, st.SearchStrategy[Any]]) -> st.SearchStrategy[Any]:

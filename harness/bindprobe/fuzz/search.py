@@ -40,7 +40,9 @@ class Budget:
     jobs: int = 1
 
     def __post_init__(self) -> None:
-        if not (0 < self.seconds < math.inf and 1 <= self.jobs <= MAX_JOBS and (self.programs is None or self.programs > 0)):
+        if not (
+            0 < self.seconds < math.inf and 1 <= self.jobs <= MAX_JOBS and (self.programs is None or self.programs > 0)
+        ):
             raise UsageError(f"--time and --programs must be more than 0, and -j from 1 to {MAX_JOBS}.")
 
 

@@ -37,7 +37,7 @@ def _examine_crash(ending: Ending, fault: Fault, root: int, watch: Watch) -> Non
         tids.update(processes.threads(process))
         child = None if fault.pid == root else process.name()
     stopped = watch.tracer.freeze(tids | ({root} if processes.is_alive(root) else set()))
-    ending.mappings = space = maps.mappings(fault.tid)
+    space = maps.mappings(fault.tid)
     overflowed = fault.signal == signal.SIGSEGV and maps.is_stack_overflow(space, fault.registers.sp, fault.address)
     ending.signal = replace(ending.signal, overflowed_stack=overflowed and fault.code > 0, child=child)
 

@@ -18,10 +18,7 @@ MAX_TIMEOUT = 30 * 86400
 
 
 class Instrument:
-    """Something that takes part in a run, such as the guard allocator. By default it does nothing."""
-
-    flags: tuple[str, ...] = ()
-    """The command-line options that ask for it."""
+    """Something that takes part in a run, such as a recorder of what is printed. By default it does nothing."""
 
     def prepare(self, launch: Launch, scratch: Path) -> None:
         """Change how a fresh process or a fork server is started."""
@@ -61,13 +58,13 @@ class Case:
         return os.fspath(self.script) if self.script else shlex.join(self.args)
 
     def flags(self) -> list[str]:
-        """The command-line options that ask for this environment, these limits and these instruments."""
+        """The command-line options that ask for this environment and these limits."""
         words = self.environment.flags()
         words += [word for name, value in self.variables.items() for word in ("--env", f"{name}={value}")]
         words += ["--cwd", os.fspath(self.cwd)] if self.cwd else []
         words += ["--timeout", f"{self.timeout:g}"] if self.timeout != DEFAULT_TIMEOUT else []
         words += ["--memory", str(self.memory)] if self.memory else []
-        return words + [flag for instrument in self.instruments for flag in instrument.flags]
+        return words
 
     def command_line(self, command: str = "run", options: Sequence[str] = ()) -> str:
         """A shell command that runs this case through one of bindprobe's commands."""

@@ -30,11 +30,6 @@ def mappings(pid: int) -> tuple[Mapping, ...]:
     )
 
 
-def code_files(space: tuple[Mapping, ...]) -> list[str]:
-    """The paths of the program and the libraries that are loaded."""
-    return [each.path for each in space if "x" in each.permissions and each.path.startswith("/")]
-
-
 def holding(space: tuple[Mapping, ...], address: int, permission: str) -> Mapping | None:
     return next((each for each in space if each.start <= address < each.end and permission in each.permissions), None)
 

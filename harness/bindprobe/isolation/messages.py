@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bindprobe.isolation.maps import Mapping
 from bindprobe.outcome import Thread
 
 
@@ -28,7 +27,6 @@ class Launch:
     """For a command that starts the worker: the script and its hooks."""
     serve: bool = False
     """Whether the job only sets up a fork server."""
-    list_libraries: bool = False
 
     def add_hook(self, path: object, **options: object) -> None:
         """Have the worker call `install(worker, **options)` in the file at `path`. The options are plain data."""
@@ -75,10 +73,6 @@ class Ending:
     started: bool = False
     """Whether the worker got as far as the script."""
     records: list[tuple[str, Any]] = field(default_factory=list)
-    mappings: tuple[Mapping, ...] = ()
-    """The address space of the process that crashed."""
-    libraries: tuple[str, ...] | None = None
-    """If they were asked for and ptrace is allowed: the paths of the code that the case's processes had loaded."""
     untraced: str | None = None
     """Why ptrace could not be used."""
     stragglers: int = 0

@@ -16,7 +16,7 @@ import traceback
 from contextlib import suppress
 
 from bindprobe.errors import BindprobeError, CannotCheck
-from bindprobe.isolation import maps, processes, ptrace
+from bindprobe.isolation import processes, ptrace
 from bindprobe.isolation.autopsy import examine
 from bindprobe.isolation.board import Board
 from bindprobe.isolation.messages import Ending, Fork, Launch
@@ -62,7 +62,6 @@ class Monitor:
         self._stdout, self._stderr = Capture(), Capture()
         self._server: _Server | None = None
         self._untraced: str | None = None
-        self._libraries: dict[str, None] | None = None
         for capture in (self._stdout, self._stderr):
             self._watch.on_readable(capture.reader, capture.drain)
         self._watch.on_readable(connection.fileno(), self._receive)
@@ -104,8 +103,6 @@ class Monitor:
         self._end_all()
         self._begin()
         watch, tracer = self._watch, self._watch.tracer
-        self._libraries = {} if launch.list_libraries else None
-        tracer.before_exit = self._note_libraries if launch.list_libraries else None
         self._server = server = _Server(watch) if launch.serve else None
         passed = [self._board.descriptor] if launch.job else []
         passed += [server.far_end.fileno()] if server else []
@@ -168,12 +165,6 @@ class Monitor:
         self._send(self._collect(ending))
         ending.final = True
         examine(ending, root, self._watch)
-        for process in processes.tree(root, self._watch.spared) if self._libraries is not None else ():
-            self._note_libraries(process.pid)
-
-    def _note_libraries(self, tid: int) -> None:
-        if self._libraries is not None:
-            self._libraries |= dict.fromkeys(maps.code_files(maps.mappings(tid)))
 
     def _end_all(self) -> int:
         """End every process that is left, and count them."""
@@ -186,7 +177,6 @@ class Monitor:
         ending.stdout, ending.stderr = self._stdout.text(), self._stderr.text()
         ending.line, ending.records, ending.untraced = self._board.line, self._board.records(), self._untraced
         ending.started = self._board.started
-        ending.libraries = None if self._libraries is None or self._untraced else tuple(self._libraries)
         return ending
 
 

@@ -12,10 +12,9 @@ WAIT_ALL = 0x40000000
 """The flag that makes `wait` report threads as well as processes."""
 SYSCALL_STOP = 0x85
 EVENTS_OF_BIRTH = (1, 2, 3)
-EVENT_EXIT = 6
 EVENT_STOP = 128
 
-_SYSGOOD, _FORK, _VFORK, _CLONE, _EXIT, _EXITKILL = 1, 2, 4, 8, 0x40, 0x100000
+_SYSGOOD, _FORK, _VFORK, _CLONE, _EXITKILL = 1, 2, 4, 8, 0x100000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _NT_PRSTATUS = 1
 
@@ -89,11 +88,11 @@ def request(what: Request, tid: int, address: int = 0, data: int = 0) -> int:
     return result
 
 
-def seize(pid: int, *, exits: bool = False) -> None:
+def seize(pid: int) -> None:
     """Trace a process and all that it starts. They are killed if the tracer dies."""
     if os.uname().machine not in _LAYOUTS:
         raise OSError(0, f"the registers of {os.uname().machine} are not known")
-    request(Request.SEIZE, pid, data=_SYSGOOD | _FORK | _VFORK | _CLONE | _EXITKILL | (_EXIT if exits else 0))
+    request(Request.SEIZE, pid, data=_SYSGOOD | _FORK | _VFORK | _CLONE | _EXITKILL)
 
 
 def word_at(tid: int, address: int) -> int:

@@ -11,7 +11,6 @@ import os
 import re
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -69,7 +68,6 @@ class Tracer:
         self.exits: dict[int, int] = {}
         """Wait statuses of the threads and processes that have ended."""
         self.peak_memory = 0
-        self.before_exit: Callable[[int], None] | None = None
         self._threads: set[int] = set()
         self._held: set[int] = set()
         self._handling: dict[int, _Handling] = {}
@@ -77,7 +75,7 @@ class Tracer:
 
     def attach(self, pid: int) -> None:
         """Raises OSError where ptrace is denied. Children are reaped all the same."""
-        ptrace.seize(pid, exits=self.before_exit is not None)
+        ptrace.seize(pid)
         self._threads.add(pid)
 
     def reset(self) -> None:
@@ -131,12 +129,7 @@ class Tracer:
     def _on_stop(self, tid: int, number: int, event: int) -> None:
         if event in ptrace.EVENTS_OF_BIRTH:
             self._threads.add(ptrace.newborn(tid))
-        if event == ptrace.EVENT_EXIT:
-            self._held.discard(tid)
-            if self.before_exit:
-                self.before_exit(tid)
-            self._resume(tid)
-        elif self._freezing:
+        if self._freezing:
             self._held.add(tid)
         elif event == ptrace.EVENT_STOP and number in _JOB_CONTROL:
             ptrace.request(Request.LISTEN, tid)

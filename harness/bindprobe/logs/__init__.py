@@ -1,1 +1,1 @@
-"""Crash logs as people paste them, read into Outcomes by one small parser for each format."""
+"""Reading what a dying process says."""

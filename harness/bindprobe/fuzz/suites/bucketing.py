@@ -26,7 +26,11 @@ _LAYER = weighted(
     (2, record("activation", kind=choice(None, "sigmoid", "softrelu"))),
     (1, record("reshape", shape=choice((0, -1), (-1, 1), (-2, 1), (-1, 2), (6, 1), (2, 2)))),
 )
-_BIND = {"grad_req": sometimes("add", one_in=4), "inputs_need_grad": _RARELY, "for_training": sometimes(False, one_in=12)}
+_BIND = {
+    "grad_req": sometimes("add", one_in=4),
+    "inputs_need_grad": _RARELY,
+    "for_training": sometimes(False, one_in=12),
+}
 _OPTIMIZER = {"optimizer": sometimes("adam", "adagrad"), "wd": sometimes(0.1), "as_object": _RARELY}
 _SHOWN = sometimes("outputs", "gradients", one_in=2)
 _OPENING = st.tuples(record("bind", **_BIND), record("init_params"), record("init_optimizer", **_OPTIMIZER))
@@ -129,11 +133,19 @@ class _Calls:
             optimizer = call("mx.optimizer.create", f'"{name}"', **settings)
             yield call("module.init_optimizer", f"optimizer={optimizer}", force_init=step.get("force_init"))
         else:
-            yield call("module.init_optimizer", optimizer=name, optimizer_params=settings, force_init=step.get("force_init"))
+            yield call(
+                "module.init_optimizer", optimizer=name, optimizer_params=settings, force_init=step.get("force_init")
+            )
 
     def set_params(self, step: Program) -> Iterator[str]:
         halved = "{name: array / 2 for name, array in module.get_params()[0].items()}"
-        yield call("module.set_params", halved, "{}", allow_missing=step.get("allow_missing"), force_init=step.get("force_init"))
+        yield call(
+            "module.set_params",
+            halved,
+            "{}",
+            allow_missing=step.get("allow_missing"),
+            force_init=step.get("force_init"),
+        )
 
     def prepare(self, step: Program) -> Iterator[str]:
         yield f"module.prepare({self._batch(step)})"

@@ -46,13 +46,16 @@ def _statements(depth: int) -> st.SearchStrategy[list[Program]]:
 
 _PROGRAMS = record(body=_statements(3), audited=_FLAG)
 
-_NETWORK = 'mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="fc"), name="softmax")'
 _DATA = "mx.io.NDArrayIter(mx.nd.ones((2, 1)), mx.nd.zeros(2))"
 # What a script needs before its first statement, by a word that shows the need.
 _PRELUDES = {
-    "network": [f"network = {_NETWORK}"],
+    "network": [
+        'layer = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="fc")',
+        'network = mx.sym.LinearRegressionOutput(layer, name="softmax")',
+    ],
     "predictor": [
-        'mx.model.save_checkpoint("model", 0, network, {"fc_weight": mx.nd.ones((1, 1)), "fc_bias": mx.nd.ones(1)}, {})',
+        'parameters = {"fc_weight": mx.nd.ones((1, 1)), "fc_bias": mx.nd.ones(1)}',
+        'mx.model.save_checkpoint("model", 0, network, parameters, {})',
         'predictor = Predictor("model", [("data", (1, 1))])',
     ],
     "updater": ["updater, weight = mx.optimizer.get_updater(mx.optimizer.Adam()), mx.nd.ones(1)"],
@@ -131,7 +134,8 @@ class _Writer:
             yield f"{self._new('a view', collected=False)} = {array.name}[:]"
 
     def predict(self, step: Program) -> Iterator[str]:
-        yield f"({self._new('the output of a Predictor')},) = predictor.predict_with_ndarray([mx.nd.ones(({step.get('rows', 1)}, 1))])"
+        name, rows = self._new("the output of a Predictor"), step.get("rows", 1)
+        yield f"({name},) = predictor.predict_with_ndarray([mx.nd.ones(({rows}, 1))])"
 
     def update(self, _: Program) -> Iterator[str]:
         yield "updater(0, mx.nd.ones(1), weight)"
@@ -143,7 +147,9 @@ class _Writer:
             audit = call("audit", f'"{name}"', momentum=momentum)
             yield f'assert {audit} == ThreadPoolExecutor().submit(lambda: {audit}).result(), "scopes change no number"'
         else:
-            model = call("mx.model.FeedForward", "network", num_epoch=step.get("epochs", 2), optimizer=name, momentum=momentum)
+            model = call(
+                "mx.model.FeedForward", "network", num_epoch=step.get("epochs", 2), optimizer=name, momentum=momentum
+            )
             yield f'{model}.fit({_DATA}, eval_metric="mse")'
 
     def dispose(self, step: Program) -> Iterator[str]:
@@ -221,7 +227,8 @@ def render(program: Program) -> str:
             *["updater.dispose()"] * has_updater,
             *([f"del {', '.join(names)}"] if names else []),
             "ledger.collect_garbage()",
-            f'assert ledger.live == ledger.created - ledger.freed == before{" - 1" * has_updater}, "the count of handles returns"',
+            'assert ledger.live == ledger.created - ledger.freed, "every handle is live or freed"',
+            f'assert ledger.live == before{" - 1" * has_updater}, "the count of handles returns"',
         ]
     for word, prelude in reversed(_PRELUDES.items()):
         lines = prelude + lines if word in str(lines) else lines

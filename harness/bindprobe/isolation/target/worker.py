@@ -14,7 +14,6 @@ from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
@@ -33,9 +32,6 @@ class Worker:
         os.close(descriptor)
         self.header = memoryview(self.board)[:_HEADER].cast("I")
         self.job: dict[str, Any] = {}
-        self.before_script: list[Callable[[CodeType], None]] = []
-        self.after_script: list[Callable[[dict[str, Any]], None]] = []
-        """Called with the script's globals, if it raised nothing."""
         self.follows_lines = bool(self.header[_UNTRACED])
         """Whether to keep the script's current line in the board's first word."""
         self._pid = 0
@@ -85,13 +81,9 @@ class Worker:
             raise SystemExit(1) from None
 
     def _execute(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        for prepare in self.before_script:
-            prepare(code)
         if self.follows_lines:
             self._follow_lines(code.co_filename)
         exec(code, namespace)
-        for finish in self.after_script:
-            finish(namespace)
 
     def _note(self, error: BaseException) -> None:
         frames = []
