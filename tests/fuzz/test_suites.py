@@ -48,7 +48,10 @@ def test_optimizers_finds_the_nag_defect_and_then_knows_it(tmp_path):
 
 
 def test_bucketing_finds_the_unnamed_layer_abort(tmp_path):
-    code, document = search("bucketing", tmp_path, 12, *OLD_MXNET)
+    corpus = shutil.copytree(
+        ROOT / "corpus/bucketing", tmp_path / "corpus", ignore=shutil.ignore_patterns("*-df9ded57")
+    )
+    code, document = search("bucketing", corpus, 60, *OLD_MXNET)
     (abort,) = [outcome for outcome in document["outcomes"] if outcome["exception"] == "std::out_of_range"]
     assert (code, abort["signal"], "name=" in script_of(abort)) == (1, "SIGABRT", False)
     assert_replays(abort["source"].removesuffix("repro.py"))

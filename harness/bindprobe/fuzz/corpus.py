@@ -18,6 +18,7 @@ from bindprobe.environments import requirements
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.fuzz.oracles import Symptom
+from bindprobe.fuzz.suite import Suite
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers import manifest
@@ -82,13 +83,13 @@ def load(corpus: Path, suite: str) -> list[Finding]:
     return found
 
 
-def save(corpus: Path, suite: str, finding: Finding, outcome: Outcome, case: Case, mode: manifest.Mode) -> Path:
+def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: Case) -> Path:
     """Write the folder whole or not at all. One of that name that is there already is never touched."""
     assert outcome.script
     words = re.sub(r"[^a-z0-9]+", "-", finding.title.lower())[:60].strip("-")
     folder = corpus / f"{words}-{finding.signature[-8:]}"
-    record = _Record(1, suite, finding.symptom.words, sorted(finding.features), finding.signature)
-    heading = tomli_w.dumps({"title": finding.title, "mode": mode})
+    record = _Record(1, suite.name, finding.symptom.words, sorted(finding.features), finding.signature)
+    heading = tomli_w.dumps({"title": finding.title, "mode": suite.mode})
     files = {
         SCRIPT: outcome.script.text,
         manifest.NAME: f"{heading}\n[[expect]]\n{_toml(_expectation(outcome, case))}",

@@ -56,7 +56,7 @@ def sometimes(*values: Any, one_in: int = 3) -> st.SearchStrategy[Any]:
     return st.sampled_from([None] * (len(values) * (one_in - 1)) + list(values))
 
 
-def record(do: str | None = None, **parts: st.SearchStrategy[Any]) -> st.SearchStrategy[Program]:
+def record(do: str | None = None, /, **parts: st.SearchStrategy[Any]) -> st.SearchStrategy[Program]:
     drawn = st.tuples(st.just(do), *parts.values())
     return drawn.map(
         lambda row: {key: value for key, value in zip(["do", *parts], row, strict=True) if value is not None}

@@ -83,7 +83,7 @@ class Search:
                     signature=finding.signature,
                     known_bug=known,
                     notes=(note, *finding.outcome.notes),
-                    rerun=case.command_line("diff" if self._suite.is_differential else "run"),
+                    rerun=case.command_line(self._suite.mode),
                 )
 
     def _seconds_left(self) -> float:
@@ -113,7 +113,7 @@ class Search:
         return oracle.run(self._suite.render(program))
 
     def _explore(self, program: Program, oracle: Oracle) -> None:
-        """Run a program and, each time that it hits a finding, run it again without the rarest thing that that needs."""
+        """Run a program. Whenever it hits a finding, run it again without the rarest thing that the finding needs."""
         for detour in range(_DETOURS):
             outcome, symptom = self._execute(program, oracle)
             if outcome.verdict is Verdict.UNCHECKED and not detour:
@@ -148,8 +148,7 @@ class Search:
                 return finding
             finding = corpus.new_finding(symptom, features, outcome)
             if confirmed == symptom:
-                mode = "diff" if self._suite.is_differential else "run"
-                finding.folder = corpus.save(self._folder, self._suite.name, finding, outcome, self._case, mode)
+                finding.folder = corpus.save(self._folder, self._suite, finding, outcome, self._case)
                 finding.outcome = outcome
                 log.info("New finding: %s (%s)", finding.title, finding.folder)
             else:

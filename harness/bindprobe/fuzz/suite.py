@@ -22,6 +22,11 @@ class Suite:
     incidental: frozenset[str] = frozenset()
     """Options that may make a bug easier to see, but never tell one bug from another."""
 
+    @property
+    def mode(self) -> str:
+        """The command, and the manifest's mode, that judges one of its scripts."""
+        return "diff" if self.is_differential else "run"
+
 
 def call(function: str, *arguments: str, **keywords: object) -> str:
     """The text of a call. Arguments are code, and keywords are values, of which None is left out."""
