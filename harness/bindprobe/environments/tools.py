@@ -16,14 +16,13 @@ TIME_LIMIT = 1800
 _TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 
 
-def run_tool(command: Sequence[str], variables: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
+def run_tool(command: Sequence[str], variables: Mapping[str, str] | None = None) -> str:
     """The tool's output, both streams together. Raises CalledProcessError, holding that output, if it fails."""
     watched, held = os.pipe()
     try:
         return subprocess.run(
             ["/bin/sh", "-c", _TETHER, "sh", *command],
             env={**os.environ, **(variables or {})},
-            cwd=cwd,
             stdin=watched,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import tomli_w
 
-from bindprobe.environments import requirements
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.fuzz.oracles import Symptom
@@ -22,6 +21,7 @@ from bindprobe.fuzz.suite import Suite
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers import manifest
+from bindprobe.reproducers.plan import locate
 from bindprobe.signature import STATED_CAUSES, spell
 
 RECORD, SCRIPT = "finding.json", "repro.py"
@@ -111,9 +111,7 @@ def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: C
 
 
 def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
-    def located(word: str) -> str:
-        return os.path.abspath(word) if requirements.is_path(word) else word
-
+    located = partial(locate, Path())
     environment = case.environment
     is_steady = outcome.verdict is not Verdict.CRASH or outcome.cause in STATED_CAUSES  # unlike damage to memory
     return {

@@ -79,7 +79,7 @@ class Oracle:
     def _judged(self, ours: Run, engines: Run | None = None) -> Trial:
         if engines is None:
             return Trial(ours.outcome, _violation(ours.outcome))
-        # Rounding in a large number spreads to the small ones beside it. What passes this also passes `diff`'s default.
+        # Rounding in a large number spreads to the small ones beside it. What fails this also fails `diff`'s default.
         tolerance = Tolerance(1e-3, 1e-4 * max(1.0, largest_number(engines.text)))
         sides = Side(self._sides[0].case, lambda: ours), Side(self._sides[1].case, lambda: engines)
         outcome = Comparison(*sides, tolerance, reruns=0).outcome()

@@ -25,7 +25,6 @@ class Utterance:
     """Last words at one place in a text."""
 
     words: LastWords
-    format: str
     length: int = 1
     """How many lines they take."""
     echo: bool = False
@@ -94,14 +93,14 @@ def _libstdcxx(match: re.Match[str], following: Sequence[str]) -> Utterance:
     for skipped, line in enumerate([match.string[match.end() :], *following[:3]]):
         if what := re.search(r"what\(\):(.*)", line):
             lines = _continued(what[1], following[skipped:])
-            return Utterance(_thrown(match[1], "\n".join(lines).strip()), "libstdcxx_terminate", skipped + len(lines))
-    return Utterance(_thrown(match[1], None), "libstdcxx_terminate")
+            return Utterance(_thrown(match[1], "\n".join(lines).strip()), skipped + len(lines))
+    return Utterance(_thrown(match[1], None))
 
 
 def _libcxxabi(match: re.Match[str], following: Sequence[str]) -> Utterance:
     exception, _, what = match[1].partition(": ")
     lines = _continued(what, following) if what else [""]
-    return Utterance(_thrown(exception.strip(), "\n".join(lines)), "libcxxabi", len(lines))
+    return Utterance(_thrown(exception.strip(), "\n".join(lines)), len(lines))
 
 
 def _panic(match: re.Match[str], following: Sequence[str]) -> Utterance:
@@ -113,27 +112,26 @@ def _panic(match: re.Match[str], following: Sequence[str]) -> Utterance:
     else:
         message = text.replace(":\n", ": ", 1)
     echo = bool(re.search(r"panic in a (?:function that cannot unwind|destructor during cleanup)", message))
-    return Utterance(LastWords("panic", None, message), "rust_panic", len(lines), echo)
+    return Utterance(LastWords("panic", None, message), len(lines), echo)
 
 
 def _check(match: re.Match[str], following: Sequence[str]) -> Utterance:
     message = f"{match['place']}: {match['check']}" if match["place"] else match["check"]
-    glog = re.search(r"(?:^|\s)F(?:\d{4,8})? ", match.string[: match.start()])
-    return Utterance(LastWords("assertion", None, message.strip()), "glog" if glog else "dmlc")
+    return Utterance(LastWords("assertion", None, message.strip()))
 
 
 def _fatal_python(match: re.Match[str], following: Sequence[str]) -> Utterance:
     message = match[1].strip()
     if _FATAL_SIGNAL.match(message):  # a report of the signal, which explains nothing
-        return Utterance(LastWords(None, None, message), "faulthandler", echo=True)
+        return Utterance(LastWords(None, None, message), echo=True)
     cause = "stack-overflow" if "stack overflow" in message else "fatal-error"
     echo = message.startswith("_PyObject_AssertFailed")
-    return Utterance(LastWords(cause, None, message), "faulthandler", echo=echo)
+    return Utterance(LastWords(cause, None, message), echo=echo)
 
 
-def _plain(cause: str, log_format: str, *, echo: bool = False) -> _Reader:
+def _plain(cause: str, *, echo: bool = False) -> _Reader:
     """A reader for words that are whole in the pattern's match."""
-    utterance = Utterance(LastWords(cause), log_format, echo=echo)
+    utterance = Utterance(LastWords(cause), echo=echo)
     return lambda match, _: replace(utterance, words=LastWords(cause, None, match[0].strip(" *")))
 
 
@@ -143,42 +141,42 @@ _PATTERNS: tuple[tuple[str, _Reader], ...] = (
     (r"libc\+\+abi(?:\.dylib)?: terminating (?:with|due to) (?:uncaught|unexpected) exception of type (.+)",
      _libcxxabi),
     (r"terminate called (?:without an active exception|recursively)",
-     _plain("uncaught-exception", "libstdcxx_terminate", echo=True)),
-    (r"libc\+\+abi(?:\.dylib)?: (?:terminat|Pure virtual).*", _plain("uncaught-exception", "libcxxabi")),
-    (r"pure virtual method called\s*$", _plain("pure-virtual-call", "libstdcxx_terminate")),
-    (r"FATAL: exception not rethrown", _plain("fatal-error", "glibc")),
+     _plain("uncaught-exception", echo=True)),
+    (r"libc\+\+abi(?:\.dylib)?: (?:terminat|Pure virtual).*", _plain("uncaught-exception")),
+    (r"pure virtual method called\s*$", _plain("pure-virtual-call")),
+    (r"FATAL: exception not rethrown", _plain("fatal-error")),
     (rf"(?:free\(\): double free detected in tcache \d|double free or corruption(?: \([!\w]+\))?){_ADDRESS}",
-     _plain("double-free", "glibc")),
-    (rf"(?:free|munmap_chunk|realloc|mremap_chunk)\(\): invalid pointer{_ADDRESS}", _plain("invalid-free", "glibc")),
+     _plain("double-free")),
+    (rf"(?:free|munmap_chunk|realloc|mremap_chunk)\(\): invalid pointer{_ADDRESS}", _plain("invalid-free")),
     (r"(?:\b(?:free|[mc]alloc|realloc|malloc_consolidate|_int_\w{1,12}|tcache_thread_shutdown)\(\): "
      r"(?:invalid|corrupt|unaligned|memory corr|mismatching|unsorted|smallbin|largebin|too many)[\w ()>-]{0,70}?"
      rf"|corrupted (?:size vs\. prev_size|double-linked list)[\w ()]{{0,30}}?"
      rf"|invalid fastbin entry \(free\)){_ADDRESS}",
-     _plain("heap-corruption", "glibc")),
+     _plain("heap-corruption")),
     (r"(?:sysmalloc|_int_malloc|malloc assertion failure in \w+): (?:Assertion `|\().*",
-     _plain("heap-corruption", "glibc")),
-    (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _plain("buffer-overflow", "glibc")),
+     _plain("heap-corruption")),
+    (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _plain("buffer-overflow")),
     (r"(?<=malloc: )(?:\*\*\* error for object \w+: pointer being \w+ was not allocated)",
-     _plain("invalid-free", "macos_malloc")),
+     _plain("invalid-free")),
     (r"(?<=malloc: )(?:Double free of object.*|\*\*\* error for object \w+: double free)",
-     _plain("double-free", "macos_malloc")),
+     _plain("double-free")),
     (r"(?<=malloc: )(?:\*\*\* error for object|Incorrect checksum for freed|Heap corruption detected).*",
-     _plain("heap-corruption", "macos_malloc")),
-    (r"(?<!\S)[^\s:]{1,300}:\d+: .{0,1200}Assertion [`'\u2018\"].*['\u2019\"] failed", _plain("assertion", "glibc")),
-    (r"Assertion failed: (?:.*, file .*, line \d+|.* \(\S+: \S+: \d+\))", _plain("assertion", "assertion")),
-    (r"(?<!\S)[^\s:]{1,300}:\d+: \w+: Assertion failed: .*", _plain("assertion", "assertion")),
-    (r"Fatal glibc error: .*", _plain("assertion", "glibc")),
+     _plain("heap-corruption")),
+    (r"(?<!\S)[^\s:]{1,300}:\d+: .{0,1200}Assertion [`'\u2018\"].*['\u2019\"] failed", _plain("assertion")),
+    (r"Assertion failed: (?:.*, file .*, line \d+|.* \(\S+: \S+: \d+\))", _plain("assertion")),
+    (r"(?<!\S)[^\s:]{1,300}:\d+: \w+: Assertion failed: .*", _plain("assertion")),
+    (r"Fatal glibc error: .*", _plain("assertion")),
     (r"thread ['\u2018].{0,200}?['\u2019](?: \(\d+\))? panicked at (.*)", _panic),
-    (r"thread '.{0,200}?'(?: \(\d+\))? has overflowed its stack", _plain("stack-overflow", "rust_panic")),
-    (r"fatal runtime error: stack overflow", _plain("stack-overflow", "rust_panic", echo=True)),
-    (r"fatal runtime error: .*", _plain("panic", "rust_panic", echo=True)),
-    (r"memory allocation of \d+ bytes failed", _plain("out-of-memory", "rust_panic")),
-    (r"cannot allocate memory for thread-local data: ABORT", _plain("out-of-memory", "glibc")),
-    (r"OMP: Error #\d+: .*", _plain("fatal-error", "openmp")),
+    (r"thread '.{0,200}?'(?: \(\d+\))? has overflowed its stack", _plain("stack-overflow")),
+    (r"fatal runtime error: stack overflow", _plain("stack-overflow", echo=True)),
+    (r"fatal runtime error: .*", _plain("panic", echo=True)),
+    (r"memory allocation of \d+ bytes failed", _plain("out-of-memory")),
+    (r"cannot allocate memory for thread-local data: ABORT", _plain("out-of-memory")),
+    (r"OMP: Error #\d+: .*", _plain("fatal-error")),
     (r"Fatal Python error: (.+)", _fatal_python),
-    (r"FATAL ERROR in native method: .*", _plain("fatal-error", "jni_check")),
+    (r"FATAL ERROR in native method: .*", _plain("fatal-error")),
     (r"(?:(?<!\S)(?P<place>[^\s:\]]{1,300}:\d+)[:\]]\s+)?(?P<check>Check failed:.*)", _check),
-    (r"(?:(?<=^F\d{4} )|(?<=: F ))(?:[\d:. ]+ )?[^\s:]{1,300}:\d+\] .*", _plain("fatal-error", "glog")),
+    (r"(?:(?<=^F\d{4} )|(?<=: F ))(?:[\d:. ]+ )?[^\s:]{1,300}:\d+\] .*", _plain("fatal-error")),
 )  # fmt: skip
 _READERS = tuple((re.compile(pattern), read) for pattern, read in _PATTERNS)
 

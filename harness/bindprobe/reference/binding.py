@@ -28,9 +28,7 @@ def bind(
     shared_exec: Executor | None = None,
 ) -> Executor:
     _require_one_device(ctx, group2ctx)
-    names = symbol.list_arguments()
-    if len(set(names)) < len(names):
-        raise MXNetError(f"Two of the arguments have one name: {names}.")
+    names = _distinct_arguments(symbol)
     arguments = _in_order("args", args, names)
     if missing := [name for name, array in zip(names, arguments, strict=True) if array is None]:
         raise ValueError(f"key `{missing[0]}` is missing in `args`")
@@ -89,10 +87,15 @@ def _require_one_device(ctx: Any, group2ctx: Any) -> None:
         raise Unsupported("group2ctx")
 
 
-def _argument_shapes(symbol: Symbol, given: Mapping[str, Shape]) -> dict[str, Shape]:
+def _distinct_arguments(symbol: Symbol) -> list[str]:
     names = symbol.list_arguments()
     if len(set(names)) < len(names):
         raise MXNetError(f"Two of the arguments have one name: {names}.")
+    return names
+
+
+def _argument_shapes(symbol: Symbol, given: Mapping[str, Shape]) -> dict[str, Shape]:
+    names = _distinct_arguments(symbol)
     shapes = dict(zip(names, symbol._shapes((), given)[0], strict=True))
     if unknown := [name for name, shape in shapes.items() if not is_known(shape)]:
         raise MXNetError(f"The shapes of {unknown} do not follow from {dict(given)}.")

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from bindprobe.reference import arrays, metric
+from bindprobe.reference.base_module import DEFAULT_INITIALIZER
 from bindprobe.reference.callback import BatchEndParam, LogValidationMetricsCallback, notify
 from bindprobe.reference.context import cpu, require_cpu
 from bindprobe.reference.epochs import Executors, Training, input_shapes, load
 from bindprobe.reference.executor import Executor
-from bindprobe.reference.initializer import Uniform
 from bindprobe.reference.io import DataIter, NDArrayIter
 from bindprobe.reference.model import load_checkpoint, save_checkpoint
 from bindprobe.reference.module import require_no_store, require_one_device
@@ -27,7 +27,6 @@ from bindprobe.reference.symbol import Symbol
 
 __all__ = ["FeedForward"]
 
-_UNIFORM = Uniform(0.01)
 _LOG_VALIDATION = LogValidationMetricsCallback()
 
 
@@ -41,7 +40,7 @@ class FeedForward(Modelled):
         num_epoch: int | None = None,
         epoch_size: int | None = None,
         optimizer: str | Optimizer = "sgd",
-        initializer: Any = _UNIFORM,
+        initializer: Any = DEFAULT_INITIALIZER,
         numpy_batch_size: int = 128,
         arg_params: dict[str, NDArray] | None = None,
         aux_params: dict[str, NDArray] | None = None,
@@ -169,7 +168,7 @@ class FeedForward(Modelled):
         num_epoch: int | None = None,
         epoch_size: int | None = None,
         optimizer: str | Optimizer = "sgd",
-        initializer: Any = _UNIFORM,
+        initializer: Any = DEFAULT_INITIALIZER,
         eval_data: Any = None,
         eval_metric: Any = "acc",
         epoch_end_callback: Any = None,

@@ -9,7 +9,7 @@ import numpy as np
 
 from bindprobe.reference.context import Context, cpu, require_cpu
 from bindprobe.reference.errors import MXNetError, Unsupported
-from bindprobe.reference.operands import Operand
+from bindprobe.reference.operands import NUMBERS, Operand
 from bindprobe.reference.operators import OPERATORS, Array
 from bindprobe.reference.shapes import Shape, as_shape, reshaped
 
@@ -53,7 +53,7 @@ def _in_place(name: str) -> Callable[[NDArray, Any], NDArray]:
     def method(self: NDArray, other: Any) -> NDArray:
         if isinstance(other, NDArray):
             invoke(f"broadcast_{name}", self, other, out=self)
-        elif isinstance(other, int | float | np.generic):
+        elif isinstance(other, NUMBERS):
             invoke(f"_{name}_scalar", self, scalar=other, out=self)
         else:
             raise TypeError(f"type {type(other)} not supported")

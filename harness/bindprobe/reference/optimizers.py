@@ -44,21 +44,7 @@ class _RuleBased(Optimizer):
             target._assign(values)
 
 
-@register
-class SGD(_RuleBased):
-    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.momentum, self.lazy_update = momentum, lazy_update
-
-    def create_state(self, index: Hashable, weight: NDArray) -> Any:
-        return _zeros(weight)[0] if self.momentum else None
-
-    def _rule(self, w: Array, grad: Array, state: State, step: Step) -> Update:
-        return rules.sgd(w, grad, state, step, self.momentum)
-
-
-@register
-class NAG(_RuleBased):
+class _WithMomentum(_RuleBased):
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
@@ -66,6 +52,19 @@ class NAG(_RuleBased):
     def create_state(self, index: Hashable, weight: NDArray) -> Any:
         return _zeros(weight)[0] if self.momentum else None
 
+
+@register
+class SGD(_WithMomentum):
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+        super().__init__(momentum, **kwargs)
+        self.lazy_update = lazy_update
+
+    def _rule(self, w: Array, grad: Array, state: State, step: Step) -> Update:
+        return rules.sgd(w, grad, state, step, self.momentum)
+
+
+@register
+class NAG(_WithMomentum):
     def _rule(self, w: Array, grad: Array, state: State, step: Step) -> Update:
         return rules.nag(w, grad, state, step, self.momentum)
 
@@ -141,13 +140,13 @@ class RMSProp(_RuleBased):
 
 
 @register
-class DCASGD(_RuleBased):
+class DCASGD(_WithMomentum):
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.momentum, self.lamda = momentum, lamda
+        super().__init__(momentum, **kwargs)
+        self.lamda = lamda
 
     def create_state(self, index: Hashable, weight: NDArray) -> Any:
-        return _zeros(weight)[0] if self.momentum else None, arrays.array(weight)
+        return super().create_state(index, weight), arrays.array(weight)
 
     def _rule(self, w: Array, grad: Array, state: State, step: Step) -> Update:
         return rules.dcasgd(w, grad, state, step, self.momentum, self.lamda)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,12 +47,12 @@ class Printing(Instrument):
         return outcome
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Run:
     outcome: Outcome
     pieces: Sequence[tuple[bytes, int | None]]
 
-    @property
+    @cached_property
     def text(self) -> str:
         return b"".join(data for data, _ in self.pieces).decode(errors="backslashreplace")
 
@@ -97,7 +97,6 @@ def diff_case(
     against: Sequence[str] = (),
     tolerance: Tolerance = DEFAULT,
     twin: Path | None = None,
-    reruns: int = RERUNS,
 ) -> Outcome:
     """`twin` is a script to run on the other side in place of the case's own."""
     if case.script is None:
@@ -106,7 +105,7 @@ def diff_case(
     masks_errors = case.environment.reference != other.environment.reference
     ours, theirs = (Side(each, partial(run_fresh, each, masks_errors)) for each in (case, other))
     options = [*(word for requirement in against for word in ("--against", requirement)), *tolerance.flags()]
-    return replace(Comparison(ours, theirs, tolerance, reruns).outcome(), rerun=case.command_line("diff", options))
+    return replace(Comparison(ours, theirs, tolerance).outcome(), rerun=case.command_line("diff", options))
 
 
 def run_fresh(case: Case, masks_errors: bool) -> Run:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
 
@@ -101,7 +101,7 @@ _SAMPLES = {
 }
 _CHOICES = {
     "verdict": [verdict.value for verdict in Verdict if verdict is not Verdict.UNCHECKED],
-    "mode": ["run", "guard", "leaks", "diff"],
+    "mode": list(get_args(Mode)),
 }
 
 

@@ -34,9 +34,9 @@ class Settings:
     memory: int | None = None
     current: bool = False
 
-    def case(self, script: Path | None = None, args: Sequence[str] = ()) -> Case:
+    def case(self) -> Case:
         timeout = DEFAULT_TIMEOUT if self.timeout is None else self.timeout
-        return Case(script, tuple(args), self.environment, self.variables, self.cwd, timeout, self.memory)
+        return Case(None, (), self.environment, self.variables, self.cwd, timeout, self.memory)
 
 
 @dataclass(frozen=True, slots=True)
