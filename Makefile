@@ -21,7 +21,7 @@ bench: setup
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt hatch_build.py $(shell find harness -name "*.[ch]")
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bindprobe needs Python 3.11 or later: name one with PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'

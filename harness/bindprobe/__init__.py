@@ -3,7 +3,7 @@
 # Names load on first use: the monitor and the worker import this package too, and must start fast.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bindprobe.api import diff, replay, run
+    from bindprobe.api import diff, leaks, replay, run
     from bindprobe.environments.spec import Environment
     from bindprobe.errors import BindprobeError, CannotCheck, UsageError
     from bindprobe.isolation.case import Case
@@ -21,11 +21,12 @@ __all__ = [
     "UsageError",
     "Verdict",
     "diff",
+    "leaks",
     "replay",
     "run",
 ]
 _HOMES = {
-    "api": ("diff", "replay", "run"),
+    "api": ("diff", "leaks", "replay", "run"),
     "environments.spec": ("Environment",),
     "errors": ("BindprobeError", "CannotCheck", "UsageError"),
     "isolation.case": ("Case",),

@@ -10,6 +10,8 @@ from bindprobe.diagnosis.hints import advise
 from bindprobe.environments.spec import Environment
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.isolation.supervisor import run_case
+from bindprobe.memory.guard import guarded
+from bindprobe.memory.leaks import DEFAULT_FUNCTION, find_leaks
 from bindprobe.outcome import Outcome
 from bindprobe.reproducers import gate, plan
 from bindprobe.reproducers.diff import diff_case
@@ -32,6 +34,7 @@ def run(
     timeout: float = DEFAULT_TIMEOUT,
     memory: int | str | None = None,
     repeat: int = 1,
+    guard: bool = False,
 ) -> Outcome:
     """Run a script, or with no script the command `args`, in a disposable process, as `bindprobe run` does.
 
@@ -39,7 +42,27 @@ def run(
     run, such as a release that does not install, gives the verdict `unchecked`.
     """
     environment = _environment(requirements, overrides, python, reference)
-    return advise(run_case(_case(script, args, environment, env, cwd, timeout, memory), repeat))
+    case = _case(script, args, environment, env, cwd, timeout, memory)
+    return advise(run_case(guarded(case) if guard else case, repeat))
+
+
+def leaks(
+    script: StrPath,
+    function: str = DEFAULT_FUNCTION,
+    args: Iterable[StrPath] = (),
+    *,
+    requirements: Iterable[StrPath] = (),
+    overrides: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    reference: bool = False,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: int | str | None = None,
+) -> Outcome:
+    """Call one of a script's functions again and again, as `bindprobe leaks` does, and say what grows for good."""
+    case = _case(script, args, _environment(requirements, overrides, python, reference), env, cwd, timeout, memory)
+    return advise(find_leaks(case, function))
 
 
 def diff(

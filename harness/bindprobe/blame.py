@@ -21,7 +21,7 @@ _LIBRARY = re.compile(
     r"""c|m|dl|rt|util|pthread|resolv|mvec|c\.musl.*|ld|ld64|ld-(?:linux|musl).*|linux-(?:vdso|gate).*|\[.*\]
       | gcc(?:_s.*)?|stdc\+\+(?:-6)?|c\+\+(?:abi|_shared)?(?:\.\d+)?|unwind|atomic|winpthread-1|segfault
       | ffi(?:[-.]\d+)?|_cffi_backend|jnidispatch|jna|jffi
-      | (?:a|hwa|l|m|t|ub)san|clang_rt\..*|vgpreload_.*|bindprobe_guard|jemalloc|tcmalloc(?:_minimal)?
+      | (?:a|hwa|l|m|t|ub)san|clang_rt\..*|vgpreload_.*|bindprobe_(?:guard|meter)|jemalloc|tcmalloc(?:_minimal)?
       | (?:org\.python\.|com\.apple\.)?python[\d.]*[dmtw]*(?:_d|-dbg)?|pypy[\d.]*(?:-c)?
       | jvm|java|javaw|jli|jsig|jimage|nio|net|verify
       | dyld|system(?:_\w+|\.b)?|objc(?:\.a)?|dispatch|(?:com\.apple\.)?(?:core)?foundation

@@ -96,6 +96,53 @@ class Expectation:
 
 
 @dataclass(frozen=True, slots=True)
+class Event:
+    """One step in the life of a block of memory."""
+
+    what: str
+    """`allocated`, `freed`, or what went wrong, such as `used`."""
+    line: int | None = None
+    frames: tuple[Frame, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Guarded:
+    """How much of a run the guard saw."""
+
+    blocks: int
+    paged: int
+    """How many of the blocks had pages of their own. The others had the lighter checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Growth:
+    """How one resource changed as a function was called again and again."""
+
+    meter: str
+    """Such as `native-heap`, `descriptors` or `reference-loss`."""
+    subject: str | None
+    """For a reference count, the object."""
+    unit: str
+    state: str
+    """`flat`, `lasting`, `harmless` or `undecided`."""
+    per_call: float
+    samples: tuple[tuple[int, int], ...]
+    """Calls so far, and the change since before the first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    """Things of one kind that are made in one place and never given back."""
+
+    meter: str
+    what: str
+    per_call: float
+    bytes_per_call: float | None = None
+    line: int | None = None
+    frames: tuple[Frame, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Script:
     """The code that ran, kept so that a saved result can be shown anywhere."""
 
@@ -142,3 +189,11 @@ class Outcome:
     known_bug: KnownBug | None = None
     expectation: Expectation | None = None
     difference: Difference | None = None
+    story: tuple[Event, ...] = ()
+    """What the guard knows of the misused block, in order."""
+    guarded: Guarded | None = None
+    calls: int | None = None
+    """How often `leaks` called the function."""
+    growth: tuple[Growth, ...] = ()
+    leaks: tuple[Leak, ...] = ()
+    """The worst first."""

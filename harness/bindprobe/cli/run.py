@@ -14,9 +14,12 @@ from bindprobe.isolation.session import start_ahead
 @click.command("run", cls=KeepsArguments)
 @click.argument("script", type=PATH, required=False)
 @click.option("--repeat", default=1, metavar="N", help="Run N times, and say how many failed.")
+@click.option("--guard", is_flag=True, help="Make a use after free, a bad free or an overflow fail where it happens.")
 @case_options
 @output_options
-def command(script: Path | None, args: tuple[str, ...], repeat: int, where: CaseOptions, how: OutputOptions) -> None:
+def command(
+    script: Path | None, args: tuple[str, ...], repeat: int, guard: bool, where: CaseOptions, how: OutputOptions
+) -> None:
     """Run one script in a disposable process, and say how it ended.
 
     The script's own arguments follow `--`. With no script, what follows `--` is a whole command.
@@ -24,7 +27,9 @@ def command(script: Path | None, args: tuple[str, ...], repeat: int, where: Case
     start_ahead()
     from bindprobe.diagnosis.hints import advise
     from bindprobe.isolation.supervisor import run_case
+    from bindprobe.memory.guard import guarded
     from bindprobe.report.document import Document
 
     output.prepare(how)
-    output.finish(Document("run", [advise(run_case(where.case(script, args), repeat))]), how)
+    case = where.case(script, args)
+    output.finish(Document("run", [advise(run_case(guarded(case) if guard else case, repeat))]), how)

@@ -54,6 +54,7 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "function": blamed and blamed.function,
         "library": blamed and blamed.library,
         "stack": "\n".join(frame.function or "" for frame in frames[:_TOP_FRAMES]),
+        "guard": "on" if outcome.guarded else "off",
         "runtime": _runtime(outcome),
     }
     return {name: value or "" for name, value in facts.items()}

@@ -20,6 +20,9 @@ MAX_TIMEOUT = 30 * 86400
 class Instrument:
     """Something that takes part in a run, such as a recorder of what is printed. By default it does nothing."""
 
+    flags: tuple[str, ...] = ()
+    """The command-line options that ask for it."""
+
     def prepare(self, launch: Launch, scratch: Path) -> None:
         """Change how a fresh process or a fork server is started."""
 
@@ -64,7 +67,7 @@ class Case:
         words += ["--cwd", os.fspath(self.cwd)] if self.cwd else []
         words += ["--timeout", f"{self.timeout:g}"] if self.timeout != DEFAULT_TIMEOUT else []
         words += ["--memory", str(self.memory)] if self.memory else []
-        return words
+        return words + [flag for instrument in self.instruments for flag in instrument.flags]
 
     def command_line(self, command: str = "run", options: Sequence[str] = ()) -> str:
         """A shell command that runs this case through one of bindprobe's commands."""

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bindprobe.outcome import Thread
+
+Examiner = Callable[[int, int | None], object]
+"""Called in the monitor with the id of a thread that is stopped at a fault, and the fault's address, if any.
+
+If it returns something, the fault is a crash even where the program would have handled it.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +34,7 @@ class Launch:
     """For a command that starts the worker: the script and its hooks."""
     serve: bool = False
     """Whether the job only sets up a fork server."""
+    examiners: list[Examiner] = field(default_factory=list)
 
     def add_hook(self, path: object, **options: object) -> None:
         """Have the worker call `install(worker, **options)` in the file at `path`. The options are plain data."""
@@ -73,6 +81,8 @@ class Ending:
     started: bool = False
     """Whether the worker got as far as the script."""
     records: list[tuple[str, Any]] = field(default_factory=list)
+    examined: list[object] = field(default_factory=list)
+    """What the launch's examiners returned."""
     untraced: str | None = None
     """Why ptrace could not be used."""
     stragglers: int = 0

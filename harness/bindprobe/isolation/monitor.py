@@ -19,8 +19,9 @@ from bindprobe.errors import BindprobeError, CannotCheck
 from bindprobe.isolation import processes, ptrace
 from bindprobe.isolation.autopsy import examine
 from bindprobe.isolation.board import Board
-from bindprobe.isolation.messages import Ending, Fork, Launch
+from bindprobe.isolation.messages import Ending, Examiner, Fork, Launch
 from bindprobe.isolation.output import Capture
+from bindprobe.isolation.tracer import Fault
 from bindprobe.isolation.watch import Watch
 
 
@@ -62,6 +63,8 @@ class Monitor:
         self._stdout, self._stderr = Capture(), Capture()
         self._server: _Server | None = None
         self._untraced: str | None = None
+        self._examiners: list[Examiner] = []
+        self._watch.tracer.is_fatal = lambda fault: bool(self._examined(fault))
         for capture in (self._stdout, self._stderr):
             self._watch.on_readable(capture.reader, capture.drain)
         self._watch.on_readable(connection.fileno(), self._receive)
@@ -103,6 +106,7 @@ class Monitor:
         self._end_all()
         self._begin()
         watch, tracer = self._watch, self._watch.tracer
+        self._examiners = launch.examiners
         self._server = server = _Server(watch) if launch.serve else None
         passed = [self._board.descriptor] if launch.job else []
         passed += [server.far_end.fileno()] if server else []
@@ -164,7 +168,13 @@ class Monitor:
         ending.final = False
         self._send(self._collect(ending))
         ending.final = True
+        if fault := self._watch.tracer.crash:
+            ending.examined = self._examined(fault)
         examine(ending, root, self._watch)
+
+    def _examined(self, fault: Fault) -> list[object]:
+        address = fault.address if fault.code > 0 else None
+        return [found for examiner in self._examiners if (found := examiner(fault.tid, address))]
 
     def _end_all(self) -> int:
         """End every process that is left, and count them."""

@@ -46,10 +46,10 @@ class Unwinder:
 
         if self._attached:
             libdw.thread_frames(self._session, tid, libdw.FrameCallback(visit), None)
-        described = {address: self._describe(address) for address in set(addresses)}
+        described = {address: self.describe(address) for address in set(addresses)}
         return [frame for address in addresses for frame in described[address]]
 
-    def _describe(self, address: int) -> tuple[Frame, ...]:
+    def describe(self, address: int) -> tuple[Frame, ...]:
         module, start, end = libdw.module_at(self._session, address), c_uint64(), c_uint64()
         path = module and libdw.module_info(module, None, byref(start), byref(end), None, None, None, None)
         if not path or not start.value <= address < end.value:

@@ -11,6 +11,7 @@ import os
 import re
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -68,6 +69,8 @@ class Tracer:
         self.exits: dict[int, int] = {}
         """Wait statuses of the threads and processes that have ended."""
         self.peak_memory = 0
+        self.is_fatal: Callable[[Fault], bool] = lambda _: False
+        """Whether a fault counts as a crash whatever its handler would do."""
         self._threads: set[int] = set()
         self._held: set[int] = set()
         self._handling: dict[int, _Handling] = {}
@@ -171,7 +174,7 @@ class Tracer:
 
         pid, ignored, caught = _disposition(tid, number)
         fault = handling.fault if handling else Fault(pid, tid, number, *ptrace.signal_details(tid), registers)
-        if not (ignored or caught) or (handling and handling.retries >= _MAX_RETRIES):
+        if not (ignored or caught) or (handling and handling.retries >= _MAX_RETRIES) or self.is_fatal(fault):
             return self._crashed(fault)
         if caught and not (handling and handling.phase == "inside"):
             self._handling[tid] = _Handling(fault, retries=handling.retries + 1 if handling else 0)

@@ -41,6 +41,12 @@ def stretches(frames: Sequence[Frame]) -> list[Stretch]:
     return found
 
 
+def stacks(outcome: Outcome) -> list[tuple[str, tuple[Frame, ...]]]:
+    """The stacks to show, with their headings. A block's story and a list of leaks bring their own."""
+    own = [] if outcome.story or outcome.leaks else [("Stack, innermost first", outcome.frames)]
+    return [(heading, frames) for heading, frames in thread_groups(outcome.threads) or own if frames]
+
+
 def thread_groups(threads: Sequence[Thread]) -> list[tuple[str, tuple[Frame, ...]]]:
     """A heading and a stack for each thread, with those of a pool that all wait alike as one."""
     alike: dict[tuple[object, ...], list[Thread]] = {}
@@ -68,3 +74,8 @@ def script_lines(outcome: Outcome, context: int) -> list[tuple[int, str]]:
     lines = outcome.script.text.removesuffix("\n").split("\n")
     first = max(1, centre - context)
     return list(enumerate(lines[first - 1 : centre + context], first))
+
+
+def line_text(outcome: Outcome, number: int | None) -> str:
+    lines = outcome.script.text.split("\n") if outcome.script and number else []
+    return lines[number - 1].strip() if number and 0 < number <= len(lines) else ""

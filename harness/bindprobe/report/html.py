@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from bindprobe.files import write_text
 from bindprobe.outcome import Outcome
-from bindprobe.report import excerpts, wording
+from bindprobe.report import excerpts, plot, wording
 from bindprobe.report.document import Document, status
 
 PAGE = "index.html"
@@ -29,7 +29,7 @@ def render(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(wording=wording, excerpts=excerpts, status=status)
+    templates.globals.update(wording=wording, excerpts=excerpts, plot=plot, status=status)
     templates.tests["web_address"] = lambda text: str(text).lower().startswith(("https://", "http://"))
     return templates.get_template("page.html").render(document=document, groups=_groups(document))
 

@@ -23,6 +23,7 @@ def details(outcome: Outcome) -> str:
         "Rerun": outcome.rerun,
     }
     lines = [f"{label}: {value}" for label, value in facts.items() if value]
+    lines += [*map(wording.event_title, outcome.story), *(f"Leaked: {wording.leak_title(it)}" for it in outcome.leaks)]
     lines += [f"Note: {note}" for note in outcome.notes]
     lines += [
         f"  {frame.kind:<6} {wording.frame_name(frame)}  {wording.frame_place(frame)}".rstrip()

@@ -83,10 +83,10 @@ def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
     if outcome.difference:
         yield _heading(f"What the script printed, parting at line {outcome.difference.at}")
         yield _side_by_side(outcome.difference)
-    for heading, frames in excerpts.thread_groups(outcome.threads) or [("Stack, innermost first", outcome.frames)]:
-        if frames:
-            yield _heading(heading)
-            yield from _stack(frames, outcome.culprit)
+    yield from _memory(outcome)
+    for heading, frames in excerpts.stacks(outcome):
+        yield _heading(heading)
+        yield from _stack(frames, outcome.culprit)
     if outcome.verdict is not Verdict.OK and outcome.cause != "different-output":
         yield from _output(outcome, _OUTPUT_LINES)
     if outcome.notes:
@@ -118,6 +118,7 @@ def _facts(outcome: Outcome) -> RenderableType:
         "Culprit": outcome.culprit and wording.blamed(outcome.culprit),
         "Fault": wording.fault(outcome),
         "Rate": wording.flake_rate(outcome),
+        "Guarded": wording.guard_share(outcome),
         "Ran on": outcome.environment,
         "Signature": outcome.signature,
     }
@@ -127,6 +128,23 @@ def _facts(outcome: Outcome) -> RenderableType:
         if value:
             grid.add_row(label, text(value))
     return _indented(grid)
+
+
+def _memory(outcome: Outcome) -> Iterator[RenderableType]:
+    for number, event in enumerate(outcome.story, 1):
+        code = text(f"  {excerpts.line_text(outcome, event.line)[:_LINE_WIDTH]}".rstrip(), "not bold dim")
+        yield _heading(f"{number}. {wording.event_title(event)}") + code
+        yield from _stack(event.frames, outcome.culprit)
+    for leak in outcome.leaks:
+        yield _heading(f"Leaked: {wording.leak_title(leak)}")
+        yield from _stack([frame for frame in leak.frames if frame.kind == "native"], outcome.culprit)
+    if outcome.growth:
+        grid = Table.grid(padding=(0, 2))
+        for growth in outcome.growth:
+            style = {"lasting": "red", "undecided": "yellow"}.get(growth.state, "dim")
+            grid.add_row(text(wording.meter_name(growth)), text(wording.growth_rate(growth)), style=style)
+        yield _heading(f"Growth over {wording.counted(outcome.calls or 0, 'call')}")
+        yield _indented(grid)
 
 
 def _side_by_side(difference: Difference) -> RenderableType:

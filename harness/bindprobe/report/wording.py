@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bindprobe.outcome import Frame, Outcome
+from bindprobe.outcome import Event, Frame, Growth, Leak, Outcome
 from bindprobe.report.document import Document
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -66,9 +66,42 @@ def fault(outcome: Outcome) -> str | None:
     return f"{outcome.signal_code or outcome.signal} at address {outcome.fault_address:#x}"
 
 
+def guard_share(outcome: Outcome) -> str | None:
+    if not outcome.guarded:
+        return None
+    blocks, paged = outcome.guarded.blocks, outcome.guarded.paged
+    return f"{paged:,} of {counted(blocks, 'block')} on pages of their own, the rest by canary and quarantine"
+
+
+def event_title(event: Event) -> str:
+    return event.what.capitalize() + (f" at line {event.line}" if event.line else "")
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def leak_title(leak: Leak) -> str:
+    rates = [(leak.per_call, ""), (leak.bytes_per_call, " bytes")]
+    rate = ", or ".join(f"{amount(value)}{unit}" for value, unit in rates if value)
+    label = {"reference-gain": "references to ", "reference-loss": "lost references to ", "descriptors": "open "}
+    return f"{label.get(leak.meter, '')}{leak.what} ({rate} a call)" + (f" at line {leak.line}" if leak.line else "")
+
+
+def meter_name(growth: Growth) -> str:
+    return f"References to {growth.subject}" if growth.subject else growth.meter.replace("-", " ").capitalize()
+
+
+def growth_rate(growth: Growth) -> str:
+    if growth.state == "flat":
+        return growth.state
+    change = -growth.per_call if growth.meter == "reference-loss" else growth.per_call
+    return f"{'+' * (change > 0)}{amount(change)} a call, {growth.state}"
+
+
 def frame_name(frame: Frame) -> str:
-    if frame.function:
-        return frame.function
+    if frame.function or frame.kind != "native":
+        return frame.function or ""
     return (frame.library or "?") + ("" if frame.offset is None else f"+{frame.offset:#x}")
 
 

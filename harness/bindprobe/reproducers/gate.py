@@ -8,9 +8,11 @@ from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from bindprobe.errors import BindprobeError, CannotCheck, UsageError
+from bindprobe.errors import BindprobeError, UsageError
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.supervisor import Tally, run_case, unchecked
+from bindprobe.memory.guard import guarded
+from bindprobe.memory.leaks import measured
 from bindprobe.outcome import Expectation, Outcome
 from bindprobe.reproducers import workspace
 from bindprobe.reproducers.comparison import differences
@@ -64,10 +66,12 @@ def _run(check: Check, case: Case, home: Path) -> Outcome:
     def is_expected(outcome: Outcome) -> bool:
         return not differences(check.expect.fields, outcome)
 
-    if recipe.mode == "run":
-        return run_case(case, recipe.repeat, is_expected)
+    if recipe.mode == "guard":
+        case = guarded(case)
+    elif recipe.mode == "leaks":
+        case = measured(case, recipe.function)
     if recipe.mode != "diff":
-        raise CannotCheck(f'This version of bindprobe cannot replay `mode = "{recipe.mode}"`.')
+        return run_case(case, recipe.repeat, is_expected)
     against = [locate(home, requirement) for requirement in recipe.against]
     twin = home / recipe.reference_script if recipe.reference_script else None
     tally = Tally(is_expected)

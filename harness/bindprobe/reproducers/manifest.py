@@ -18,6 +18,7 @@ from bindprobe.errors import UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.isolation.case import MAX_TIMEOUT
 from bindprobe.isolation.supervisor import MAX_REPEAT
+from bindprobe.memory.leaks import DEFAULT_FUNCTION
 from bindprobe.outcome import Frame, Outcome, Verdict
 from bindprobe.reproducers.printed import DEFAULT
 
@@ -36,6 +37,7 @@ class Recipe(msgspec.Struct, frozen=True):
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     mode: Mode = "run"
+    function: Text = DEFAULT_FUNCTION
     requirements: tuple[str, ...] = msgspec.field(default=(), name="with")
     override: tuple[str, ...] = ()
     python: Text | None = None
@@ -80,6 +82,7 @@ _SAMPLES = {
     "title": '"What goes wrong"',
     "source": '"https://example.org/issues/1"',
     "script": '"repro.py"',
+    "function": '"step"',
     "args": '["--size", "3"]',
     "env": '{ NAME = "1" }',
     "with": '["package==1.2.3"]',

@@ -15,7 +15,7 @@ from pathlib import Path
 from bindprobe.errors import CannotCheck
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.supervisor import run_case
-from bindprobe.outcome import Outcome, Verdict
+from bindprobe.outcome import Frame, Outcome, Verdict
 
 MAX_FOLDER_BYTES = 2**30
 SETUP_SECONDS = 900
@@ -63,6 +63,10 @@ def moved_back(outcome: Outcome, copy: Path, folder: Path) -> Outcome:
     def original(path: str) -> str:
         return os.path.abspath(folder / Path(path).relative_to(copy)) if Path(path).is_relative_to(copy) else path
 
-    frames = tuple(replace(frame, file=frame.file and original(frame.file)) for frame in outcome.frames)
+    def moved(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        return tuple(replace(frame, file=frame.file and original(frame.file)) for frame in frames)
+
     script = outcome.script and replace(outcome.script, path=original(outcome.script.path))
-    return replace(outcome, frames=frames, script=script)
+    story = tuple(replace(event, frames=moved(event.frames)) for event in outcome.story)
+    leaks = tuple(replace(leak, frames=moved(leak.frames)) for leak in outcome.leaks)
+    return replace(outcome, frames=moved(outcome.frames), script=script, story=story, leaks=leaks)

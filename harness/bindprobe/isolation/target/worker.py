@@ -14,6 +14,7 @@ from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType, FrameType, TracebackType
     from typing import Any
 
@@ -34,6 +35,11 @@ class Worker:
         self.job: dict[str, Any] = {}
         self.follows_lines = bool(self.header[_UNTRACED])
         """Whether to keep the script's current line in the board's first word."""
+        self.module_name = "__main__"
+        self.before_script: list[Callable[[], object]] = []
+        """In a fork server, these are called before each case."""
+        self.after_script: list[Callable[[dict[str, Any]], object]] = []
+        """Called with the script's globals, as if they were its last lines."""
         self._pid = 0
 
     def record(self, kind: str, value: Any) -> None:
@@ -59,10 +65,9 @@ class Worker:
             os.chdir(job["cwd"])
         for hook, options in job["hooks"]:
             load(hook).install(self, **options)
-        main = sys.modules["__main__"] = _Module("__main__")
-        vars(main).update(
-            __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path), __annotations__={}
-        )
+        name = self.module_name
+        main = sys.modules["__main__"] = sys.modules[name] = _Module(name)
+        vars(main).update(__file__=path, __cached__=None, __loader__=SourceFileLoader(name, path), __annotations__={})
         main.__builtins__ = sys.modules["builtins"]  # type: ignore[attr-defined]
         sys.argv[:] = [path, *job["args"]]
         sys.path.insert(0, job["folder"])
@@ -83,7 +88,11 @@ class Worker:
     def _execute(self, code: CodeType, namespace: dict[str, Any]) -> None:
         if self.follows_lines:
             self._follow_lines(code.co_filename)
+        for prepare in self.before_script:
+            prepare()
         exec(code, namespace)
+        for proceed in self.after_script:
+            proceed(namespace)
 
     def _note(self, error: BaseException) -> None:
         frames = []
@@ -122,10 +131,13 @@ class Worker:
 
 
 def load(path: str) -> Any:
-    """A file as a module that no import can see."""
-    loader = SourceFileLoader(f"bindprobe_{os.path.basename(path)[:-3]}", path)
+    """A file in a `target` folder as a module. It can import its neighbours, and the script cannot."""
+    folder, file = os.path.split(path)
+    package = f"<bindprobe {os.path.basename(os.path.dirname(folder))}>"
+    sys.modules.setdefault(package, _Module(package)).__path__ = [folder]
+    loader = SourceFileLoader(f"{package}.{file[:-3]}", path)
     module = _Module(loader.name)
-    module.__file__ = path
+    module.__file__, module.__package__ = path, package
     loader.exec_module(module)
     return module
 

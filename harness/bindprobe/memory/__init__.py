@@ -1,0 +1,1 @@
+"""Bugs that make no noise: misused memory, and resources that only grow."""

@@ -1,0 +1,60 @@
+/* What the guard and the meter share. Each is a library that is preloaded in the place of glibc's allocator. */
+#pragma once
+#define _GNU_SOURCE
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec"))) /* the other models may call malloc */
+#define CALLER __builtin_return_address(0)
+#define ADD(counter, amount) __atomic_add_fetch(&(counter), (amount), __ATOMIC_RELAXED)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MIN_ALIGNMENT 16
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+void *__libc_realloc(void *block, size_t size);
+void __libc_free(void *block);
+
+/* Each library defines these four, and entry.c builds the malloc family on them. */
+void *allocate(size_t size, size_t alignment, bool zeroed, void *caller);
+void *resize(void *block, size_t size, void *caller);
+void release(void *block, void *caller);
+size_t size_of(void *block);
+
+/* entry.c: `size` bytes from glibc, with `before` more in front of them. `before` is a power of two. */
+char *from_glibc(size_t before, size_t size, size_t alignment, bool zeroed);
+/* entry.c: zeroed memory of our own, which costs nothing until it is touched. NULL if there is no room. */
+void *reserve(size_t size, int protection);
+
+/* lines.c */
+uint32_t script_line(void);
+bool is_following(void);
+bool is_importing(void);
+/* Each library defines this. It is called, with the GIL, as a thread leaves a line of the script. */
+void line_ended(uint32_t line);
+
+/* stacks.c. A stack is a list of return addresses, innermost first, that ends at a null or at STACK_DEPTH. */
+#define STACK_DEPTH 24
+typedef void *Stack[STACK_DEPTH];
+extern Stack *stacks;
+void start_stacks(void);
+/* The index in `stacks` of the stack that starts at `caller`; unless `whole`, of that one frame. 0 is the empty stack. */
+uint32_t stack_from(void *caller, bool whole);
+
+typedef struct {
+    uintptr_t start, end;
+} Span;
+/* stacks.c: where the library that holds an address is loaded. */
+Span library_around(void *address);
+
+static inline bool within(Span span, const void *address) {
+    return (uintptr_t)address - span.start < span.end - span.start;
+}
+
+static inline uint64_t mixed(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}

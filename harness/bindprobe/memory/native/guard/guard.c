@@ -1,0 +1,151 @@
+/* Which blocks get pages, and what happens when a mistake is found. */
+#include "guard.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LEDGER_PART 65536
+#define SITES (1 << 18)
+#define FIRST_AT_SITE 16
+#define SAMPLED_ONE_IN 1024
+#define ALLOWANCE 50000      /* blocks that get pages wherever they come from; a large one counts as several */
+#define SWEEP_BUDGET 4000000 /* about 20 ms */
+#define MOVED_UP_TO 4096
+
+static Totals own_totals;
+static Directory own_directory;
+Totals *totals = &own_totals;
+Directory *directory = &own_directory;
+pthread_mutex_t heap_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+
+static Span runtime;
+static uint32_t visits[SITES];
+static long allowance[2] = {ALLOWANCE, ALLOWANCE}; /* for the script, and for its imports */
+static size_t swept;
+static bool has_found;
+
+/* Python and the JVM make a great many blocks as they load code, and few of those ever reach a library. */
+static bool is_routine(void *caller) { return within(runtime, caller) && (is_importing() || !is_following()); }
+
+/* How often the script's current line has led to this caller with a block of about this size. */
+static uint32_t visit(void *caller, size_t size) {
+    size_t rough_size = size <= 256 ? size / 8 : 96 - __builtin_clzl(size);
+    return ++visits[mixed(mixed(script_line(), rough_size), (uintptr_t)caller) % SITES];
+}
+
+static bool deserves_pages(size_t size, void *caller) {
+    if (is_routine(caller) || paged_live() >= paged_limit()) return false;
+    uint32_t turn = visit(caller, size);
+    if (turn <= FIRST_AT_SITE) return true;
+    if (paged_live() >= paged_limit() / 2) return false; /* The other half is kept for sites that are still to come. */
+    long *left = &allowance[is_importing()];
+    return (*left > 0 && ADD(*left, -1 - (long)(size >> 14)) > 0) || turn % SAMPLED_ONE_IN == 0;
+}
+
+static Event allocation(size_t size, void *caller, bool is_paged) {
+    bool whole = is_paged && !is_importing() && visit((char *)caller + 1, size) <= FIRST_AT_SITE;
+    return (Event){script_line(), stack_from(caller, whole)};
+}
+
+static Event freeing(size_t size, void *caller, bool is_paged) {
+    bool whole = !is_routine(caller) && ((is_paged && !is_importing()) || visit(caller, size) <= FIRST_AT_SITE);
+    return (Event){script_line(), stack_from(caller, whole)};
+}
+
+static void *placed(bool wants_pages, size_t size, size_t alignment, bool zeroed, void *caller) {
+    ADD(totals->blocks, 1);
+    Event event = allocation(size, caller, wants_pages);
+    void *block = wants_pages ? paged_allocate(size, alignment, event) : NULL;
+    if (block) ADD(totals->paged, 1);
+    return block ? block : checked_allocate(size, alignment, zeroed, event);
+}
+
+void *allocate(size_t size, size_t alignment, bool zeroed, void *caller) {
+    return placed(deserves_pages(size, caller), size, alignment, zeroed, caller);
+}
+
+size_t size_of(void *block) {
+    Story *story = paged_story(block);
+    if (!story) return checked_size(block);
+    if (story->start != block) found(INVALID_FREE, AT_ONCE, block, story->state ? story : NULL);
+    if (story->state != LIVE) found(DOUBLE_FREE, AT_ONCE, block, story);
+    return story->size;
+}
+
+void release(void *block, void *caller) {
+    Story *story = paged_story(block);
+    Event event = freeing(size_of(block), caller, story);
+    story ? paged_release(story, event) : checked_release(block, event);
+}
+
+/* A block moves whenever that is cheap, so that a pointer to its old place is caught. */
+void *resize(void *block, size_t size, void *caller) {
+    size_t old_size = size_of(block);
+    bool wants_pages = deserves_pages(size, caller);
+    if (!wants_pages && old_size > MOVED_UP_TO && !paged_story(block)) return checked_resize(block, size);
+    void *moved = placed(wants_pages, size, MIN_ALIGNMENT, false, caller);
+    if (!moved) return NULL;
+    memcpy(moved, block, MIN(size, old_size));
+    release(block, caller);
+    return moved;
+}
+
+char *damage(char *start, char *end) {
+    while (start < end && *(unsigned char *)start == CANARY) start++;
+    return start < end ? start : NULL;
+}
+
+void found(Cause cause, Moment moment, void *address, const Story *story) {
+    static const char *const words[] = {
+        [USE_AFTER_FREE] = "bindprobe guard: use-after-free\n",   [DOUBLE_FREE] = "bindprobe guard: double-free\n",
+        [INVALID_FREE] = "bindprobe guard: invalid-free\n",       [BUFFER_OVERFLOW] = "bindprobe guard: buffer-overflow\n",
+        [BUFFER_UNDERFLOW] = "bindprobe guard: buffer-underflow\n",
+    };
+    while (__atomic_exchange_n(&has_found, true, __ATOMIC_ACQ_REL)) pause(); /* The first finding ends the process. */
+    directory->cause = cause, directory->moment = moment, directory->address = address;
+    directory->line = script_line();
+    if (story) directory->story = *story;
+    (void)!write(STDERR_FILENO, words[cause], strlen(words[cause]));
+    signal(SIGABRT, SIG_DFL); /* A handler might allocate, and we may hold the lock. */
+    abort();
+}
+
+/* A write just past a block stays on its page. Looking for one after each line tells which line made it. */
+void line_ended(uint32_t line) {
+    if (line && swept < SWEEP_BUDGET) swept += 64 + paged_sweep(AFTER_LINE);
+}
+
+static void open_ledger(void) {
+    const char *path = getenv("BINDPROBE_LEDGER");
+    int file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    if (file < 0) return;
+    void *shared = mmap(NULL, LEDGER_PART, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *private = mmap(NULL, LEDGER_PART, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, LEDGER_PART);
+    if (shared != MAP_FAILED && private != MAP_FAILED) totals = shared, directory = private;
+    close(file);
+}
+
+static void lock(void) { pthread_mutex_lock(&heap_lock); }
+static void unlock(void) { pthread_mutex_unlock(&heap_lock); }
+
+__attribute__((constructor)) static void start(void) {
+    start_stacks();
+    open_ledger();
+    directory->stacks = stacks;
+    runtime = library_around(dlsym(RTLD_DEFAULT, "PyMem_RawMalloc"));
+    pthread_atfork(lock, unlock, unlock);
+    /* A program that brings its own malloc has not called ours, and is not guarded. */
+    ADD(totals->processes, within(library_around(start), dlsym(RTLD_DEFAULT, "malloc")));
+    start_checked();
+    start_pages();
+}
+
+__attribute__((destructor)) static void finish(void) {
+    paged_sweep(LATER);
+    checked_sweep();
+}

@@ -1,0 +1,134 @@
+/* glibc's allocator, with exact counts. */
+#include "../python.h"
+#include "meter.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#define GLIBC_OVERHEAD 16
+
+typedef struct {
+    uint64_t size : 48, shift : 8, kind : 8; /* glibc's block starts 2^shift bytes before ours */
+    uint32_t record, seal;
+} Header;
+
+EXPORT Meter bindprobe_meter = {.smallest_recorded = SIZE_MAX, .record_count = 1};
+pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
+static Meter *const meter = &bindprobe_meter;
+static uint32_t first_vacant; /* vacant records are chained through `line` */
+static THREAD_LOCAL bool is_paused;
+
+/* What this thread allocates while it is paused is the measurement's own, and is not counted. */
+EXPORT void bindprobe_pause(bool paused) { is_paused = paused; }
+
+uint32_t record(Kind kind, uintptr_t key, size_t size, void *caller) {
+    if (is_paused || size < meter->smallest_recorded || !meter->records) return 0;
+    Record made = {key, size, kind, script_line(), stack_from(caller, true), meter->period};
+    pthread_mutex_lock(&records_lock);
+    uint32_t index = first_vacant ? first_vacant : meter->record_count < MAX_RECORDS ? meter->record_count++ : 0;
+    if (first_vacant) first_vacant = meter->records[index].line;
+    if (index) meter->records[index] = made;
+    pthread_mutex_unlock(&records_lock);
+    return index;
+}
+
+static void forget(uint32_t index) {
+    pthread_mutex_lock(&records_lock);
+    meter->records[index] = (Record){.line = first_vacant};
+    first_vacant = index;
+    pthread_mutex_unlock(&records_lock);
+}
+
+static Header *header_of(void *block) { return (Header *)block - 1; }
+static uint32_t seal_for(void *block) { return (uintptr_t)block ^ 0xb1d9a0be; }
+
+static void count(const Header *header, int64_t sign) {
+    ADD(meter->footprint, sign * (int64_t)(header->size + ((size_t)1 << header->shift) + GLIBC_OVERHEAD));
+    if (header->kind == NOTHING) return;
+    ADD(*(header->kind == PYTHON ? &meter->python_bytes : &meter->native_bytes), sign * (int64_t)header->size);
+    ADD(*(header->kind == PYTHON ? &meter->python_blocks : &meter->native_blocks), sign);
+}
+
+static void *counted(char *block, size_t size, int shift, Kind kind, void *caller) {
+    if (!block) return NULL;
+    uint32_t index = record(kind, (uintptr_t)block, size, caller);
+    *header_of(block) = (Header){size, shift, is_paused ? NOTHING : kind, index, seal_for(block)};
+    count(header_of(block), 1);
+    return block;
+}
+
+static void *allocate_as(Kind kind, size_t size, size_t alignment, bool zeroed, void *caller) {
+    return counted(from_glibc(alignment, size, alignment, zeroed), size, __builtin_ctzl(alignment), kind, caller);
+}
+
+static void uncount(const Header *header) {
+    count(header, -1);
+    if (header->record) forget(header->record);
+}
+
+static void *resize_as(Kind kind, void *block, size_t size, void *caller) {
+    Header header = *header_of(block);
+    if (header.seal != seal_for(block)) return __libc_realloc(block, size);
+    if (is_paused) { /* so that the old place is wiped */
+        void *moved = allocate_as(kind, size, MIN_ALIGNMENT, false, caller);
+        if (moved) memcpy(moved, block, MIN(size, header.size)), release(block, caller);
+        return moved;
+    }
+    size_t before = (size_t)1 << header.shift;
+    char *start = __libc_realloc((char *)block - before, before + size);
+    if (!start) return NULL;
+    uncount(&header);
+    return counted(start + before, size, header.shift, kind, caller);
+}
+
+void *allocate(size_t size, size_t alignment, bool zeroed, void *caller) {
+    return allocate_as(NATIVE, size, alignment, zeroed, caller);
+}
+
+void *resize(void *block, size_t size, void *caller) { return resize_as(NATIVE, block, size, caller); }
+size_t size_of(void *block) { return header_of(block)->size; }
+
+void release(void *block, void *caller) {
+    Header *header = header_of(block);
+    if (header->seal != seal_for(block)) return __libc_free(block); /* which will say what is wrong with it */
+    uncount(header);
+    header->seal = 0;
+    /* A stale pointer would make a lost block look reachable, and the measurement's own lists are full of them. */
+    memset(block, 0, is_paused ? header->size : MIN(header->size, 4096));
+    __libc_free((char *)block - ((size_t)1 << header->shift));
+}
+
+void line_ended(uint32_t line) {
+    if (meter->on_line_ended) meter->on_line_ended(line);
+}
+
+/* Python's allocator is malloc already, so these only tell its blocks from the others. */
+static void *python_malloc(void *context, size_t size) { return allocate_as(PYTHON, size, MIN_ALIGNMENT, false, CALLER); }
+
+static void *python_calloc(void *context, size_t count, size_t size) {
+    return allocate_as(PYTHON, count * size, MIN_ALIGNMENT, true, CALLER); /* Python has checked the product */
+}
+
+static void *python_realloc(void *context, void *block, size_t size) {
+    return block ? resize_as(PYTHON, block, size, CALLER) : allocate_as(PYTHON, size, MIN_ALIGNMENT, false, CALLER);
+}
+
+static void python_free(void *context, void *block) {
+    if (block) release(block, CALLER);
+}
+
+EXPORT void bindprobe_count_python(void) {
+    Allocator allocator = {NULL, python_malloc, python_calloc, python_realloc, python_free};
+    PyMem_SetAllocator(DOMAIN_MEM, &allocator);
+    PyMem_SetAllocator(DOMAIN_OBJECT, &allocator);
+}
+
+static void lock(void) { pthread_mutex_lock(&records_lock); }
+static void unlock(void) { pthread_mutex_unlock(&records_lock); }
+
+__attribute__((constructor)) static void start(void) {
+    start_stacks();
+    meter->stacks = stacks;
+    meter->records = reserve(MAX_RECORDS * sizeof(Record), PROT_READ | PROT_WRITE);
+    pthread_atfork(lock, unlock, unlock);
+}

@@ -1,0 +1,40 @@
+/* The few parts of CPython's interface that we use. They are the same from 3.8 on, and null in any other program. */
+#pragma once
+#include "common.h"
+
+#define OPTIONAL __attribute__((weak, visibility("default")))
+
+typedef struct Type Type;
+typedef struct {
+    intptr_t references;
+    Type *type;
+} Object;
+
+struct Type {
+    void *head[6];
+    void (*dealloc)(Object *);
+    void *rest[45];
+};
+
+typedef struct {
+    void *context;
+    void *(*malloc)(void *context, size_t size);
+    void *(*calloc)(void *context, size_t count, size_t size);
+    void *(*realloc)(void *context, void *block, size_t size);
+    void (*free)(void *context, void *block);
+} Allocator;
+
+enum { TRACE_CALL = 0, TRACE_LINE = 2, TRACE_RETURN = 3 };
+enum { DOMAIN_MEM = 1, DOMAIN_OBJECT = 2 };
+
+OPTIONAL void PyEval_SetTrace(int (*trace)(Object *, Object *frame, int event, Object *), Object *argument);
+OPTIONAL Object *PyFrame_GetCode(Object *frame); /* from 3.9 */
+OPTIONAL int PyFrame_GetLineNumber(Object *frame);
+OPTIONAL Object *PyObject_GetAttr(Object *object, Object *name);
+OPTIONAL Object *PyUnicode_InternFromString(const char *text);
+OPTIONAL int PyUnicode_Compare(Object *left, Object *right);
+OPTIONAL void Py_IncRef(Object *object);
+OPTIONAL void Py_DecRef(Object *object);
+OPTIONAL void PyErr_Clear(void);
+OPTIONAL void PyMem_SetAllocator(int domain, Allocator *allocator);
+OPTIONAL extern Type PyTuple_Type, PyList_Type, PyDict_Type, PyFloat_Type, PyLong_Type;

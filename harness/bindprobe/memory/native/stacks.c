@@ -1,0 +1,76 @@
+/* Native stacks, each kept once. */
+#include "common.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define CAPACITY (1 << 17)
+#define BUCKETS (2 * CAPACITY)
+#define OWN_FRAMES 8
+
+Stack *stacks;
+static uint32_t *buckets, used;
+static Span unwinder;
+static THREAD_LOCAL bool is_unwinding;
+
+static int find_library(struct dl_phdr_info *library, size_t size, void *data) {
+    Span *found = data, span = {UINTPTR_MAX, 0};
+    for (const ElfW(Phdr) *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++) {
+        if (part->p_type != PT_LOAD) continue;
+        span.start = MIN(span.start, library->dlpi_addr + part->p_vaddr);
+        span.end = library->dlpi_addr + part->p_vaddr + part->p_memsz;
+    }
+    if (!span.end || !within(span, (void *)found->start)) return 0;
+    *found = span;
+    return 1;
+}
+
+Span library_around(void *address) {
+    Span span = {(uintptr_t)address, (uintptr_t)address};
+    dl_iterate_phdr(find_library, &span);
+    return span;
+}
+
+void start_stacks(void) {
+    void *frame;
+    backtrace(&frame, 1); /* The first call loads libgcc, which is not safe from inside `malloc`. */
+    void *libgcc = dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (libgcc) unwinder = library_around(dlsym(libgcc, "_Unwind_Backtrace"));
+    buckets = reserve(BUCKETS * sizeof *buckets, PROT_READ | PROT_WRITE);
+    stacks = buckets ? reserve(CAPACITY * sizeof *stacks, PROT_READ | PROT_WRITE) : NULL;
+}
+
+static uint32_t kept(void **frames, int depth) {
+    uint64_t hash = 0;
+    for (int index = 0; index < depth; index++) hash = mixed(hash, (uintptr_t)frames[index]);
+    for (;; hash++) {
+        uint32_t *bucket = &buckets[hash % BUCKETS], index = __atomic_load_n(bucket, __ATOMIC_ACQUIRE);
+        if (!index) {
+            if (used >= CAPACITY || (index = ADD(used, 1)) >= CAPACITY) return 0;
+            memcpy(stacks[index], frames, depth * sizeof *frames);
+            __atomic_store_n(bucket, index, __ATOMIC_RELEASE); /* A race only keeps a stack twice. */
+            return index;
+        }
+        void **known = stacks[index];
+        int same = 0;
+        while (same < depth && known[same] == frames[same]) same++;
+        if (same == depth && (depth == STACK_DEPTH || !known[depth])) return index;
+    }
+}
+
+uint32_t stack_from(void *caller, bool whole) {
+    if (!stacks) return 0;
+    /* The unwinder allocates while it holds its own lock. */
+    if (whole && !is_unwinding && !within(unwinder, caller)) {
+        void *frames[OWN_FRAMES + STACK_DEPTH];
+        is_unwinding = true;
+        int depth = backtrace(frames, OWN_FRAMES + STACK_DEPTH);
+        is_unwinding = false;
+        for (int first = 0; first < depth; first++)
+            if (frames[first] == caller) return kept(frames + first, MIN(depth - first, STACK_DEPTH));
+    }
+    return kept(&caller, 1);
+}

@@ -1,0 +1,50 @@
+"""The resources that are measured."""
+
+from __future__ import annotations
+
+import os
+import resource
+from typing import Callable
+
+from . import native
+from .trend import Scale, Trend
+
+_MB = 2**20
+_PAGE = resource.getpagesize()
+
+
+class Meter:
+    def __init__(self, name: str, unit: str, read: Callable[[], int], scale: Scale, subject: str | None = None) -> None:
+        self.name, self.unit, self.read, self.subject = name, unit, read, subject
+        self.trend = Trend(scale)
+        self.is_harmless = False
+        """Whether its growth costs nothing."""
+        self.is_exhausted: Callable[[], bool] = lambda: False
+        """Whether the process would have died by now, had it not been measured."""
+
+
+def descriptors() -> list[str]:
+    return os.listdir("/proc/self/fd")
+
+
+def _memory() -> tuple[int, int]:
+    """Mapped bytes, and resident ones that belong to no file, beyond those that the heap accounts for."""
+    with open("/proc/self/statm", "rb") as file:
+        mapped, resident, shared = map(int, file.read().split()[:3])
+    return mapped * _PAGE - native.meter.footprint, (resident - shared) * _PAGE - native.meter.footprint
+
+
+def standard_meters(memory_limit: int | None) -> list[Meter]:
+    most_bytes = min(1024 * _MB, memory_limit / 4) if memory_limit else 1024 * _MB
+    most_descriptors = min(512, resource.getrlimit(resource.RLIMIT_NOFILE)[0] / 2)
+    heap = Scale(64, 0.02, 1024, most_bytes)
+    return [
+        Meter("native-heap", "bytes", lambda: native.meter.native_bytes, heap),
+        Meter("python-heap", "bytes", lambda: native.meter.python_bytes, heap),
+        Meter("python-blocks", "blocks", lambda: native.meter.python_blocks, Scale(2, 0.001, 16, float("inf"))),
+        # A thread pool maps a great deal for each of its first threads, so bytes alone make no ceiling.
+        Meter("mappings", "bytes", lambda: _memory()[0], Scale(_MB / 4, 0, 4 * _MB, 64 * _MB, 2000)),
+        Meter("resident-memory", "bytes", lambda: _memory()[1], Scale(_MB / 4, 0, 4 * _MB, most_bytes)),
+        Meter("descriptors", "descriptors", lambda: len(descriptors()), Scale(1, 0, 16, most_descriptors)),
+        Meter("threads", "threads", lambda: len(os.listdir("/proc/self/task")), Scale(1, 0, 16, 256)),
+    ]

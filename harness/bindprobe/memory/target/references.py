@@ -1,0 +1,112 @@
+"""Finding the objects whose reference counts drift."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import sys
+from array import array
+from itertools import chain, compress, filterfalse
+from operator import ne
+from types import CodeType, ModuleType
+from typing import Any
+
+from . import native
+from .meters import Meter
+from .trend import Scale
+
+_SINGLETONS = (None, True, False, Ellipsis, NotImplemented)
+_WINDOWS = 3
+_HELD_TIMES = 16  # so that an object that loses references outlives the census
+_PADDING = 2**28
+_MAX_WATCHED = 24
+_MAX_DEPTH = 8
+_SCALE = Scale(2, 0.001, 16, float("inf"))
+
+
+def all_types() -> dict[int, type]:
+    found: dict[int, type] = {}
+    waiting = [object]
+    while waiting:
+        kind = waiting.pop()
+        if id(kind) not in found:
+            found[id(kind)] = kind
+            waiting += type.__subclasses__(kind)
+    return found
+
+
+def type_name(kind: type) -> str:
+    module, name = (type.__dict__[key].__get__(kind) for key in ("__module__", "__qualname__"))
+    return str(name) if module in ("builtins", sys.modules["__main__"].__name__) else f"{module}.{name}"
+
+
+def _all_objects(script: str) -> list[Any]:
+    """Every object that the garbage collector knows, and what those hold."""
+    found: dict[int, Any] = all_types()
+    fresh = [*gc.get_objects(), *_SINGLETONS, *range(-5, 257), (), "", b""]
+    for _ in range(_MAX_DEPTH):
+        found.update(zip(map(id, fresh), fresh))
+        # The collector passes over a dictionary's string keys, and a function's constants.
+        keys = chain.from_iterable([list(each) for each in fresh if type(each) is dict])
+        constants = [each.co_consts for each in fresh if type(each) is CodeType and each.co_filename == script]
+        held = list(filterfalse(gc.is_tracked, chain(gc.get_referents(*fresh), keys, constants)))
+        by_id = dict(zip(map(id, held), held))
+        fresh = [by_id[key] for key in by_id.keys() - found.keys()]
+    return list(found.values())
+
+
+class Census:
+    """Holds every object for a few samples, to see which of them gain or lose references each time."""
+
+    def __init__(self, namespace: dict[str, Any], watched: set[int], warm_up: int) -> None:
+        self._namespace, self._watched, self._warm_up = namespace, watched, warm_up
+        self._objects = _all_objects(namespace["__file__"])
+        self._held = self._objects * _HELD_TIMES
+        self._counts: list[array[int]] = []
+
+    def observe(self) -> list[Meter] | None:
+        """Call at each sample. At the last, it gives a meter for each object that drifted and is not watched yet."""
+        self._counts.append(array("q", map(sys.getrefcount, self._objects)))
+        counts = self._counts[self._warm_up :]
+        if len(counts) <= _WINDOWS:
+            return None
+        drifts = []
+        for index in compress(range(len(self._objects)), map(ne, counts[0], counts[-1])):
+            steps = [after[index] - before[index] for before, after in zip(counts, counts[1:])]
+            if (min(steps) > 0 or max(steps) < 0) and id(self._objects[index]) not in self._watched:
+                drifts.append((self._objects[index], sum(steps)))
+        for target, drift in drifts:
+            if drift < 0:  # It must outlive the measurement, and the interpreter's shutdown.
+                ctypes.c_ssize_t.from_address(id(target)).value += _PADDING
+        drifts.sort(key=lambda pair: (pair[1] > 0, _lives_forever(pair[0]), not self._name_of(pair[0]), -abs(pair[1])))
+        return [self._meter(target, drift < 0) for target, drift in drifts[: _MAX_WATCHED - len(self._watched)]]
+
+    def _meter(self, target: Any, is_losing: bool) -> Meter:
+        self._watched.add(id(target))
+        sign = -1 if is_losing else 1
+        name = "reference-loss" if is_losing else "reference-gain"
+        meter = Meter(name, "references", lambda: sign * sys.getrefcount(target), _SCALE, self._describe(target))
+        meter.is_harmless = not is_losing and _lives_forever(target)
+        meter.is_exhausted = lambda: is_losing and sys.getrefcount(target) <= _PADDING
+        return meter
+
+    def _name_of(self, target: Any) -> str | None:
+        return next((name for name, value in self._namespace.items() if value is target), None)
+
+    def _describe(self, target: Any) -> str:
+        kind = type(target)
+        if any(target is each for each in _SINGLETONS):
+            return repr(target)
+        if issubclass(kind, type):
+            return f"the type {type_name(target)}"
+        if self._name_of(target):
+            return f"the {type_name(kind)} `{self._name_of(target)}`"
+        if kind in (str, bytes) or kind is float or (kind is int and abs(target) < 10**20):
+            return f"the {type_name(kind)} {target[:40] if kind in (str, bytes) else target!r}"
+        return f"an object of type {type_name(kind)}"
+
+
+def _lives_forever(target: Any) -> bool:
+    if type(target) in (int, str, bytes, tuple):  # A small one may be static, but it stands for any other value.
+        return False
+    return issubclass(type(target), (type, ModuleType)) or native.is_static(id(target))

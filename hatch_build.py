@@ -1,0 +1,36 @@
+"""Compiles the preloaded libraries into the package, with a compiler that comes from the package index."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+MEMORY = Path("harness/bindprobe/memory")
+LIBRARIES = ("guard", "meter")
+MACHINES = ("x86_64", "aarch64")
+OLDEST_GLIBC = "2.17"
+# Without -fno-builtin, the compiler may turn our `calloc` into a call of itself, or drop a write before a `free`.
+FLAGS = "-shared -fPIC -O2 -s -fvisibility=hidden -fno-builtin-malloc -fno-builtin-free -Wall -Werror -ldl -lpthread"
+
+
+class Libraries(BuildHookInterface):
+    """They are data to the package, not extension modules, so one wheel serves every platform."""
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        with ThreadPoolExecutor() as pool:
+            build_data["artifacts"] += pool.map(self._compile, *zip(*product(LIBRARIES, MACHINES), strict=True))
+
+    def _compile(self, name: str, machine: str) -> str:
+        sources = Path(self.root, MEMORY, "native")
+        output = MEMORY / "lib" / machine / f"libbindprobe_{name}.so"
+        Path(self.root, output).parent.mkdir(parents=True, exist_ok=True)
+        compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-gnu.{OLDEST_GLIBC}"]
+        files = sorted([*sources.glob("*.c"), *sources.glob(f"{name}/*.c")])
+        subprocess.run([*compiler, *files, *FLAGS.split(), "-o", output], check=True, cwd=self.root)
+        return output.as_posix()
