@@ -52,8 +52,13 @@ class Measurement:
             if not self._window and self._has_run(((_LOOK_FOR_LOST, _FEWEST_CALLS),)) and self._steady(_HEAP):
                 self._window = self._watch()
                 self._sample()
-        self._census = None
+        self._end_census()
         return self._result()
+
+    def _end_census(self) -> None:
+        if self._census:
+            self._census.close()
+        self._census = None
 
     def _fitting(self, calls: int, seconds: float) -> int:
         return max(1, min(calls, int(seconds / max(self._pace, 1e-9))))
@@ -62,6 +67,8 @@ class Measurement:
         return any(self._seconds >= seconds and self._calls >= calls for seconds, calls in marks)
 
     def _call(self, count: int) -> None:
+        for meter in self._meters:
+            meter.resume()
         step, start = self._step, time.monotonic()
         native.pause(False)
         try:
@@ -71,12 +78,15 @@ class Measurement:
             # Some objects refuse to be resized or closed while anything else refers to them, as a census does.
             if not (self._census and (isinstance(error, BufferError) or "referenc" in str(error))):
                 raise
-            self._census, self._was_disturbed = None, True
+            self._was_disturbed = True
+            self._end_census()
         self._pace = (time.monotonic() - start) / count
         self._seconds += self._pace * count
         gc.collect()
         native.pause(True)
         self._calls += count
+        for meter in self._meters:
+            meter.suspend()
 
     def _sample(self) -> None:
         if not (self._census or self._has_second_census or self._was_disturbed) and self._has_run(_SECOND_CENSUS):
@@ -86,12 +96,12 @@ class Measurement:
             drifting = self._census.observe()
             if drifting is not None:
                 self._meters += drifting
-                self._census = None
+                self._end_census()
             gc.freeze()  # which makes the collection before each sample cheap
         # A census adds references of its own.
         for meter in self._meters:
             if not (self._census and meter.subject):
-                meter.trend.add(self._calls, meter.read())
+                meter.trend.add(self._calls, meter.value())
 
     def _steady(self, names: tuple[str, ...] | None = None) -> list[Meter]:
         return [meter for meter in self._meters if (not names or meter.name in names) and meter.trend.is_steady]

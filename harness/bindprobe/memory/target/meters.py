@@ -22,6 +22,30 @@ class Meter:
         self.is_exhausted: Callable[[], bool] = lambda: False
         """Whether the process would have died by now, had it not been measured."""
 
+    def resume(self) -> None:
+        """Calls are about to be made."""
+
+    def suspend(self) -> None:
+        """They have been."""
+
+    def value(self) -> int:
+        return self.read()
+
+
+class _ProcessMeter(Meter):
+    """For a figure of the whole process, which the measurement itself changes between calls."""
+
+    _total = 0
+
+    def resume(self) -> None:
+        self._total -= self.read()
+
+    def suspend(self) -> None:
+        self._total += self.read()
+
+    def value(self) -> int:
+        return self._total
+
 
 def descriptors() -> list[str]:
     return os.listdir("/proc/self/fd")
@@ -43,8 +67,8 @@ def standard_meters(memory_limit: int | None) -> list[Meter]:
         Meter("python-heap", "bytes", lambda: native.meter.python_bytes, heap),
         Meter("python-blocks", "blocks", lambda: native.meter.python_blocks, Scale(2, 0.001, 16, float("inf"))),
         # A thread pool maps a great deal for each of its first threads, so bytes alone make no ceiling.
-        Meter("mappings", "bytes", lambda: _memory()[0], Scale(_MB / 4, 0, 4 * _MB, 64 * _MB, 2000)),
-        Meter("resident-memory", "bytes", lambda: _memory()[1], Scale(_MB / 4, 0, 4 * _MB, most_bytes)),
+        _ProcessMeter("mappings", "bytes", lambda: _memory()[0], Scale(_MB / 4, 0, 4 * _MB, 64 * _MB, 2000)),
+        _ProcessMeter("resident-memory", "bytes", lambda: _memory()[1], Scale(_MB / 4, 0, 4 * _MB, most_bytes)),
         Meter("descriptors", "descriptors", lambda: len(descriptors()), Scale(1, 0, 16, most_descriptors)),
         Meter("threads", "threads", lambda: len(os.listdir("/proc/self/task")), Scale(1, 0, 16, 256)),
     ]

@@ -42,8 +42,9 @@ def type_name(kind: type) -> str:
 
 def _all_objects(script: str) -> list[Any]:
     """Every object that the garbage collector knows, and what those hold."""
+    fresh = gc.get_objects()  # first, or it would list what follows
+    fresh += [*_SINGLETONS, *range(-5, 257), (), "", b""]
     found: dict[int, Any] = all_types()
-    fresh = [*gc.get_objects(), *_SINGLETONS, *range(-5, 257), (), "", b""]
     for _ in range(_MAX_DEPTH):
         found.update(zip(map(id, fresh), fresh))
         # The collector passes over a dictionary's string keys, and a function's constants.
@@ -80,6 +81,11 @@ class Census:
                 ctypes.c_ssize_t.from_address(id(target)).value += _PADDING
         drifts.sort(key=lambda pair: (pair[1] > 0, _lives_forever(pair[0]), not self._name_of(pair[0]), -abs(pair[1])))
         return [self._meter(target, drift < 0) for target, drift in drifts[: _MAX_WATCHED - len(self._watched)]]
+
+    def close(self) -> None:
+        """Let go of the objects. The census is one of them, so dropping it would not."""
+        self._objects.clear()
+        self._held.clear()
 
     def _meter(self, target: Any, is_losing: bool) -> Meter:
         self._watched.add(id(target))

@@ -48,7 +48,8 @@ static bool deserves_pages(size_t size, void *caller) {
 }
 
 static Event allocation(size_t size, void *caller, bool is_paged) {
-    bool whole = is_paged && !is_importing() && visit((char *)caller + 1, size) <= FIRST_AT_SITE;
+    bool whole = is_paged && !is_importing();
+    if (whole && within(runtime, caller)) whole = visit((char *)caller + 1, size) <= FIRST_AT_SITE;
     return (Event){script_line(), stack_from(caller, whole)};
 }
 

@@ -1,0 +1,44 @@
+"""The whole `run --guard` command beside valgrind, and the whole `leaks` command beside its time budget."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from bindprobe import Case
+from bindprobe.environments.python import interpreter
+from bindprobe.reproducers import plan
+
+USES_AFTER_FREE = (
+    "tree-sitter-point-row",
+    "bitarray-encode-freed-symbol",
+    "onnxruntime-passthrough-output",
+    "port-adam-state-freed",
+)
+LEAKS_BUDGET = 15
+
+
+def measure() -> Iterator[Ratio]:
+    if not shutil.which("valgrind"):
+        raise SystemExit("This benchmark needs valgrind, its peer.")
+    checks = plan.checks([ROOT / "reproducers"], plan.Settings())
+    for name in USES_AFTER_FREE:
+        case = next(check.case for check in checks if check.name == name)
+        yield Ratio(f"{name}, to valgrind", *_beside_valgrind(case, 1), at_most=1 / 10)
+    loop = Case(ROOT / "benchmarks/scripts/churn.py")
+    yield Ratio("an allocation-heavy loop, to valgrind", *_beside_valgrind(loop, 0), at_most=1 / 3)
+    for check in checks:
+        if check.expect.recipe.mode == "leaks":
+            interpreter(check.case.environment)
+            command = [BINDPROBE, "leaks", check.case.script, *check.case.environment.flags()]
+            seconds = seconds_of(command, int(check.expect.fields["verdict"] == "leak"))
+            yield Ratio(f"leaks of {check.id}, to the budget", seconds, LEAKS_BUDGET, at_most=1)
+
+
+def _beside_valgrind(case: Case, exit_code: int) -> tuple[float, float]:
+    ours = [BINDPROBE, "run", "--guard", case.script, *case.environment.flags()]
+    # Without this setting, valgrind cannot see Python's objects.
+    peer = ["env", "PYTHONMALLOC=malloc", "valgrind", interpreter(case.environment), case.script]
+    return compare(partial(seconds_of, ours, exit_code), partial(seconds_of, peer, None), 3)
