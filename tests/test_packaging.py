@@ -20,8 +20,8 @@ def source(tmp_path):
     """The working tree's product, as a repository of its own."""
     folder = tmp_path / "source"
     for name in ("harness", "reproducers"):
-        shutil.copytree(ROOT / name, folder / name)
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.so"))
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = [need("git"), "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
@@ -42,4 +42,5 @@ def test_the_examples_replay(source, tmp_path, origin):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "std::out_of_range" in [outcome["exception"] for outcome in json.loads(done.stdout)["outcomes"]]
+    assert "use-after-free" in [outcome["cause"] for outcome in json.loads(done.stdout)["outcomes"]]
     assert "std::out_of_range" in (tmp_path / "out/index.html").read_text()

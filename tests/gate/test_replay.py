@@ -29,7 +29,7 @@ def mixed(tmp_path):
 def test_each_real_bug_fails_on_its_bad_release_and_passes_on_its_good_one(folder):
     outcomes = bindprobe.replay(folder)
     assert [outcome.expectation.differences for outcome in outcomes] == [()] * len(outcomes)
-    assert {outcome.verdict.is_finding for outcome in outcomes} == {True, False}
+    assert {outcome.verdict.is_finding for outcome in outcomes} == {False, not folder.name.startswith("clean-")}
 
 
 def test_a_traceback_in_the_last_words_does_not_change_the_signature(tmp_path):

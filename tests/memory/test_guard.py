@@ -5,7 +5,9 @@ import pytest
 
 import bindprobe
 from bindprobe import Case, ForkServer
+from bindprobe.isolation.supervisor import run_case
 from bindprobe.memory.guard import guarded
+from bindprobe.reproducers import plan
 from support import ROOT, cli, cli_json, need, write
 
 ALLOCATORS = "malloc calloc realloc reallocarray memalign aligned_alloc posix_memalign valloc pvalloc strdup new"
@@ -217,3 +219,12 @@ def test_the_story_is_told_in_order(script, tmp_path, browser):
     page.goto((tmp_path / "report/index.html").as_uri())
     assert page.locator(".story > li > strong").all_inner_texts() == titles
     assert "discard" in page.locator(".story > li").nth(1).locator(".stack").inner_text()
+
+
+PLAIN_CRASHES = "bitarray-encode-freed-symbol pikepdf-pages-outlive-pdf treesitter-point-refcount"
+
+
+@pytest.mark.parametrize("name", PLAIN_CRASHES.split())
+def test_real_crashes_that_are_uses_after_free(name):
+    bad, good = (check.case for check in plan.checks([ROOT / "reproducers" / name], plan.Settings()))
+    assert (run_case(guarded(bad)).cause, run_case(guarded(good)).verdict) == ("use-after-free", "ok")

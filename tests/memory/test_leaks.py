@@ -90,7 +90,10 @@ def test_a_leak_in_one_call_of_a_hundred_behind_a_cache(step):
             "list(pool.map(lib.hold_blocks, [500] * 32))",
         ),
         ("files = []", "len(files) < 100 and files.append(open(__file__))"),
-        ("import numpy; values = numpy.zeros(3)", "values.resize(9), values.resize(3)"),
+        (
+            "data = bytearray(); views = [memoryview(data)]",
+            "views.clear()\ndata.append(1), data.pop()\nviews.append(memoryview(data))",
+        ),
     ],
     ids=["cache", "deque", "cycles", "batches", "pool", "descriptors", "sole owner"],
 )

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO, cast
 
@@ -95,10 +94,22 @@ def check_writable(*files: Path | None) -> None:
 
 
 def prepare(options: OutputOptions) -> None:
-    """Do what can be done for `finish` before the work, while the monitor is starting."""
+    """Refuse now what `finish` could not write."""
     check_writable(options.report and options.report / "index.html")
+
+
+def warm_up(options: OutputOptions) -> None:
+    """Load what `finish` needs for a crash, which takes longer than a short case does."""
+    from bindprobe.diagnosis.hints import advise
+    from bindprobe.outcome import Outcome, Verdict
+    from bindprobe.report.document import Document
+
+    document = Document("run", [advise(Outcome(Verdict.CRASH, "case.py", message="A rehearsal."))])
     if not options.as_json:
-        import_module("bindprobe.report.terminal")
+        from bindprobe.report import terminal
+
+        with console().capture():
+            terminal.show(document, console())
 
 
 @contextmanager

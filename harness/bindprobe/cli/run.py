@@ -8,7 +8,7 @@ import click
 
 from bindprobe.cli import output
 from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, OutputOptions, case_options, output_options
-from bindprobe.isolation.session import start_ahead
+from bindprobe.isolation.session import start_ahead, while_waiting
 
 
 @click.command("run", cls=KeepsArguments)
@@ -25,11 +25,17 @@ def command(
     The script's own arguments follow `--`. With no script, what follows `--` is a whole command.
     """
     start_ahead()
-    from bindprobe.diagnosis.hints import advise
     from bindprobe.isolation.supervisor import run_case
-    from bindprobe.memory.guard import guarded
-    from bindprobe.report.document import Document
 
     output.prepare(how)
     case = where.case(script, args)
-    output.finish(Document("run", [advise(run_case(guarded(case) if guard else case, repeat))]), how)
+    if guard:
+        from bindprobe.memory.guard import guarded
+
+        case = guarded(case)
+    while_waiting(lambda: output.warm_up(how))
+    outcome = run_case(case, repeat)
+    from bindprobe.diagnosis.hints import advise
+    from bindprobe.report.document import Document
+
+    output.finish(Document("run", [advise(outcome)]), how)

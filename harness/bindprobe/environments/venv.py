@@ -8,9 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from uv import find_uv_bin
-
-from bindprobe.environments import cache, index, requirements
+from bindprobe.environments import cache, requirements
 from bindprobe.environments.spec import Environment
 from bindprobe.environments.tools import run_tool
 from bindprobe.errors import CannotCheck
@@ -35,6 +33,8 @@ def build(environment: Environment, base: str) -> Path:
 
 
 def _install(environment: Environment, folder: Path) -> None:
+    from bindprobe.environments import index  # not needed to find an environment that exists
+
     options, variables = index.uv_settings()
     if environment.overrides:
         pins = [Path(pin).absolute().as_uri() if requirements.is_path(pin) else pin for pin in environment.overrides]
@@ -52,6 +52,8 @@ def _search_path() -> str:
 
 
 def _uv(arguments: list[str], variables: Mapping[str, str], failure: str) -> None:
+    from uv import find_uv_bin
+
     try:
         run_tool([find_uv_bin(), "--quiet", "--color=never", *arguments], variables=variables)
     except subprocess.CalledProcessError as error:

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -26,6 +27,7 @@ _CLOSING_SECONDS = 15
 _START = "import sys; sys.path.append(sys.argv[1]); from bindprobe.isolation.monitor import main; main(*sys.argv[2:])"
 _open: set[Session] = set()
 _ahead: list[Session] = []
+_chores: list[Callable[[], object]] = []
 
 
 def require_linux() -> None:
@@ -40,6 +42,11 @@ def start_ahead() -> None:
     """Start the monitor for the next `open_session` now, so that it gets ready while the caller loads its own code."""
     with suppress(CannotCheck):
         _ahead.append(Session())
+
+
+def while_waiting(chore: Callable[[], object]) -> None:
+    """Do this once the next case has been started, when this process has nothing else to do."""
+    _chores.append(chore)
 
 
 def open_session() -> Session:
@@ -90,6 +97,8 @@ class Session:
         try:
             self._connection.settimeout(request.limits.seconds + _EXAMINATION_SECONDS)
             self._connection.sendall(pickle.dumps(request))
+            while _chores:
+                _chores.pop()()
             while isinstance(reply := pickle.load(self._replies), Ending) and not reply.final:
                 self._connection.settimeout(_EXAMINATION_SECONDS)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
