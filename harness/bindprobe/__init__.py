@@ -3,7 +3,7 @@
 # Names load on first use: the monitor and the worker import this package too, and must start fast.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bindprobe.api import diff, leaks, replay, run
+    from bindprobe.api import diff, doctor, leaks, replay, run, triage
     from bindprobe.environments.spec import Environment
     from bindprobe.errors import BindprobeError, CannotCheck, UsageError
     from bindprobe.isolation.case import Case
@@ -21,12 +21,14 @@ __all__ = [
     "UsageError",
     "Verdict",
     "diff",
+    "doctor",
     "leaks",
     "replay",
     "run",
+    "triage",
 ]
 _HOMES = {
-    "api": ("diff", "leaks", "replay", "run"),
+    "api": ("diff", "doctor", "leaks", "replay", "run", "triage"),
     "environments.spec": ("Environment",),
     "errors": ("BindprobeError", "CannotCheck", "UsageError"),
     "isolation.case": ("Case",),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.diagnosis.hints import advise
@@ -98,6 +99,32 @@ def replay(
     settings = plan.Settings(_environment((), (), python, False), current=current)
     checks = plan.checks([Path(path) for path in paths], settings, examples=examples, expression=select)
     return [advise(outcome) for outcome in gate.replay(checks, jobs)]
+
+
+def triage(*paths: StrPath, known: Iterable[StrPath] = ()) -> list[Outcome]:
+    """One outcome for each crash in these logs, core files and folders. Those of one bug have one signature."""
+    from bindprobe.diagnosis import triage as logs
+
+    return logs.triage([Path(path) for path in paths], [Path(folder) for folder in _words(known)])
+
+
+def doctor(
+    script: StrPath | None = None,
+    args: Iterable[StrPath] = (),
+    *,
+    classpath: str | None = None,
+    requirements: Iterable[StrPath] = (),
+    overrides: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> list[Outcome]:
+    """One outcome for each conflict between native libraries, as `bindprobe doctor` finds them."""
+    from bindprobe.diagnosis.doctor.examination import examine
+
+    environment = replace(_environment(requirements, overrides, python, False), classpath=classpath)
+    return examine(_case(script, args, environment, env, cwd, timeout, None)).outcomes
 
 
 def _environment(

@@ -106,6 +106,11 @@ def _is_runtime(function: str, library: str, file: str) -> bool:
     return bool(_LIBRARY.fullmatch(library_stem(library)) or _STANDARD_MODULE.match(base_name(library)))
 
 
+def is_evaluator(frame: Frame) -> bool:
+    """Whether a native frame is the interpreter running Python code."""
+    return (frame.function or "").startswith(("_PyEval_EvalFrame", "PyEval_EvalFrame", "_TAIL_CALL_"))
+
+
 def interrupted(frames: Sequence[Frame]) -> Sequence[Frame]:
     """The stack as it was when the first signal arrived, without the handlers that ran on top of it."""
     for index in range(len(frames) - 1, -1, -1):

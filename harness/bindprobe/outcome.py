@@ -66,6 +66,21 @@ class KnownBug:
 
     name: str
     title: str
+    url: str | None = None
+    fixed_in: str | None = None
+    """A release on which the reproducer passes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """One copy of a native library, in a conflict."""
+
+    path: str
+    owner: str | None = None
+    """The jar or distribution that holds it."""
+    digest: str | None = None
+    wins: bool | None = None
+    """Whether this is the copy that gets loaded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,3 +212,7 @@ class Outcome:
     growth: tuple[Growth, ...] = ()
     leaks: tuple[Leak, ...] = ()
     """The worst first."""
+    log_format: str | None = None
+    log_line: int | None = None
+    """For a crash in a log, its most informative format, and the line of the log on which it starts."""
+    providers: tuple[Provider, ...] = ()

@@ -6,7 +6,8 @@ import pytest
 from support import DATA, need, write
 
 PRELUDE = (
-    "import ctypes, sys; from ctypes import c_void_p as P, py_object as O; lib = ctypes.CDLL({!r}); api = ctypes.pythonapi; "
+    "import ctypes, sys; from ctypes import c_void_p as P, py_object as O; lib = ctypes.CDLL({!r}); "
+    "api = ctypes.pythonapi; "
     "lib.make.restype = lib.regrow.restype = lib.block_made_on_load.restype = type('Block', (P,), {{}})\n"
 )
 

@@ -169,7 +169,8 @@ def test_part_of_numpys_own_suite_passes(tmp_path):
         "numpy._core.tests.test_arraymethod",
         "numpy.lib.tests.test_shape_base",
     ]
-    text = f"import pytest\nraise SystemExit(pytest.main(['-qq', '-pno:faulthandler', '-pno:cacheprovider', '--pyargs', *{modules}]))"
+    options = ["-qq", "-pno:faulthandler", "-pno:cacheprovider", "--pyargs", *modules]
+    text = f"import pytest\nraise SystemExit(pytest.main({options}))"
     outcome = run(write(tmp_path / "suite.py", text), cwd=tmp_path, timeout=600)
     assert outcome.verdict == "ok", outcome
     assert "[100%]" in outcome.stdout and outcome.guarded.paged > 50_000

@@ -13,7 +13,7 @@ import click
 from bindprobe.cli import output
 from bindprobe.errors import BindprobeError
 
-COMMANDS = ("run", "replay", "diff", "leaks", "fuzz", "envs")
+COMMANDS = ("run", "replay", "diff", "leaks", "fuzz", "triage", "doctor", "report", "envs")
 
 
 class _Commands(click.Group):

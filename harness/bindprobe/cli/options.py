@@ -28,6 +28,7 @@ class CaseOptions:
     overrides: tuple[str, ...]
     python: str | None
     reference: bool
+    classpath: str | None
     assignments: tuple[str, ...]
     cwd: Path | None
     timeout: float | None
@@ -35,7 +36,7 @@ class CaseOptions:
 
     @property
     def environment(self) -> Environment:
-        return Environment(self.requirements, self.overrides, self.python, self.reference)
+        return Environment(self.requirements, self.overrides, self.python, self.reference, (), self.classpath)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -88,6 +89,7 @@ case_options = _group(
         option("--override", "overrides", multiple=True, metavar="REQ", help="Beat a pin in a wheel's metadata."),
         option("--python", metavar="VERSION|PATH", help="The interpreter. Default: the active environment's."),
         option("--reference", is_flag=True, help="Put the reference engine in the place of the library."),
+        option("--classpath", metavar="CP", help="A JVM class path."),
         option("--env", "assignments", multiple=True, metavar="NAME=VALUE", help="Set an environment variable."),
         option("--cwd", type=PATH, metavar="DIR", help="The working directory."),
         option("--timeout", type=float, metavar="SECONDS", help="When a case counts as hung. Default: 60."),

@@ -132,19 +132,23 @@ def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
         yield advance
 
 
-def show(document: Document, options: OutputOptions) -> None:
+def show(document: Document, options: OutputOptions, as_markdown: bool) -> None:
     if options.as_json:
         write(sys.stdout, f"{document.to_json()}\n")
+    elif as_markdown:
+        from bindprobe.report import markdown
+
+        _ConsoleStream(sys.stdout).write(markdown.render(document))
     else:
         from bindprobe.report import terminal
 
         terminal.show(document, console())
 
 
-def finish(document: Document, options: OutputOptions) -> NoReturn:
+def finish(document: Document, options: OutputOptions, *, as_markdown: bool = False) -> NoReturn:
     """Show the results and exit. If one of the two cannot be written, the other still is."""
     try:
-        show(document, options)
+        show(document, options, as_markdown)
     finally:
         if options.report:
             from bindprobe.report import html

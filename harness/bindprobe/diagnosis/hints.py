@@ -54,6 +54,10 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "function": blamed and blamed.function,
         "library": blamed and blamed.library,
         "stack": "\n".join(frame.function or "" for frame in frames[:_TOP_FRAMES]),
+        "native": "yes" if any(frame.kind == "native" for frame in frames) else "no",
+        "story": "yes" if outcome.story else "no",
+        "format": outcome.log_format,
+        "fixed_in": outcome.known_bug and outcome.known_bug.fixed_in,
         "guard": "on" if outcome.guarded else "off",
         "runtime": _runtime(outcome),
     }
@@ -64,6 +68,6 @@ def _runtime(outcome: Outcome) -> str:
     kinds = {frame.kind for frame in outcome.frames}
     names = [name for frame in outcome.frames for name in (frame.function, frame.library) if name]
     text = "\n".join([*names, outcome.script.path if outcome.script else ""])
-    if "java" in kinds or _JVM_SIGNS.search(text):
+    if "java" in kinds or outcome.log_format in ("hs_err", "jvm_banner") or _JVM_SIGNS.search(text):
         return "jvm"
     return "python" if "python" in kinds or outcome.script or _PYTHON_SIGNS.search(text) else "unknown"

@@ -26,6 +26,19 @@ def interpreter(environment: Environment) -> Path:
     return venv.build(environment, _base(environment.python)) / "bin/python"
 
 
+def variables_for(environment: Environment, python: Path) -> dict[str, str]:
+    """This process's variables, as they would be with the environment of `python` activated."""
+    variables = dict(os.environ)
+    if is_built(environment):  # A pinned release must not be shadowed by what the caller has lying about.
+        variables = {name: value for name, value in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    if is_built(environment) or environment.python:
+        variables["PATH"] = os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)])
+        variables.pop("VIRTUAL_ENV", None)
+        if (python.parent.parent / "pyvenv.cfg").exists():
+            variables["VIRTUAL_ENV"] = str(python.parent.parent)
+    return variables
+
+
 def check_request(environment: Environment) -> None:
     """Raise UsageError for what could never be built, without building anything."""
     from bindprobe.environments.requirements import identity

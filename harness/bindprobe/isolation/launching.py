@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bindprobe.environments.python import interpreter, is_built
+from bindprobe.environments.python import interpreter, variables_for
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.isolation.case import Case
@@ -47,14 +47,8 @@ def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
     if environment.maven or environment.classpath:
         raise CannotCheck("This version of bindprobe cannot run with `maven` or `classpath`.")
     python = interpreter(environment)
-    variables = {**os.environ, "PYTHONUNBUFFERED": "1"}  # Output from just before a crash is the most useful.
-    if is_built(environment):  # A pinned release must not be shadowed by what the caller has lying about.
-        variables = {name: value for name, value in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
-    if is_built(environment) or environment.python:
-        variables["PATH"] = os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)])
-        variables.pop("VIRTUAL_ENV", None)
-        if (python.parent.parent / "pyvenv.cfg").exists():
-            variables["VIRTUAL_ENV"] = str(python.parent.parent)
+    variables = variables_for(environment, python)
+    variables["PYTHONUNBUFFERED"] = "1"  # Output from just before a crash is the most useful.
 
     command = [str(python), str(TARGET / "worker.py")] if job else list(case.args)
     launch = Launch(command, variables | dict(case.variables), os.path.abspath(case.cwd or "."), case.limits, job)

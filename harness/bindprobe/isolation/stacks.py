@@ -28,7 +28,7 @@ def threads_of(tids: Sequence[int], stopped: Collection[int]) -> list[Thread]:
                 id=tid,
                 name=_name(tid),
                 holds_gil=python[tid].holds_the_gil > 0 if tid in python else None,
-                frames=_merged(unwinder.stack(tid) if tid in stopped else [], python.get(tid)),
+                frames=merged(unwinder.stack(tid) if tid in stopped else [], python.get(tid)),
             )
             for tid in tids
         ]
@@ -40,7 +40,7 @@ def _name(tid: int) -> str | None:
     return None
 
 
-def _merged(native: Sequence[Frame], thread: PyThread | None) -> tuple[Frame, ...]:
+def merged(native: Sequence[Frame], thread: PyThread | None) -> tuple[Frame, ...]:
     evaluations = _evaluations(thread) if thread else []
     version = thread.python_version if thread else None
     kinds = {frame: _kind(frame, version) for frame in set(native)}

@@ -76,7 +76,7 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
 
 def _crash(outcome: Outcome, signal: Signal) -> Outcome:
     name = _name(signal.number)
-    code = _code_name(name, signal.code)
+    code = code_name(name, signal.code)
     address = signal.address if signal.code and 0 < signal.code < 0x80 else None
     words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in _DELIBERATE else None
     words = words or LastWords(None)
@@ -132,7 +132,7 @@ def _name(number: int) -> str:
     return signals.Signals(number).name if number in set(signals.Signals) else f"SIG{number}"
 
 
-def _code_name(signal: str, code: int | None) -> str | None:
+def code_name(signal: str, code: int | None) -> str | None:
     if code is None or code in _SENDER_CODES:
         return None if code is None else _SENDER_CODES[code]
     names = _FAULT_CODES.get(signal, "").split()

@@ -188,3 +188,7 @@ CUES = (
 )  # fmt: skip
 """A line with none of these holds no last words."""
 CUE = re.compile("|".join(map(re.escape, CUES)))
+OPENER = re.compile(
+    "|".join(re.sub(r"\(\?P<\w+>", "(?:", pattern) for pattern, _ in _PATTERNS if "Check" not in pattern)
+)
+"""Finds where last words start. A bare `Check failed` is too common in logs to count without its place."""

@@ -19,7 +19,8 @@ def status(outcome: Outcome) -> Status:
     """A crash that was expected has passed, and so has a search that met only known bugs."""
     if outcome.verdict is Verdict.UNCHECKED:
         return "unchecked"
-    good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK or outcome.known_bug
+    is_expected = outcome.known_bug and not outcome.log_format
+    good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK or is_expected
     return "passed" if good else "failed"
 
 
@@ -33,6 +34,11 @@ class Document:
     @property
     def counts(self) -> Counter[Status]:
         return Counter(map(status, self.outcomes))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        notes: Sequence[str] = self.extras.get("notes", ())
+        return notes
 
     @property
     def exit_code(self) -> int:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 
 from bindprobe.blame import is_runtime
 from bindprobe.outcome import Difference, Frame, Outcome, Thread
+from bindprobe.report.wording import frame_name, frame_place, one_line
 
 _SHORTEST_FOLD = 3
 
@@ -25,8 +26,9 @@ class Stretch:
         return self.is_runtime and len(self.frames) >= _SHORTEST_FOLD
 
     @property
-    def libraries(self) -> str:
-        return ", ".join(dict.fromkeys(frame.library for frame in self.frames if frame.library))
+    def summary(self) -> str:
+        libraries = ", ".join(dict.fromkeys(frame.library for frame in self.frames if frame.library))
+        return f"{len(self.frames)} runtime frames" + (f" in {libraries}" if libraries else "")
 
 
 def stretches(frames: Sequence[Frame]) -> list[Stretch]:
@@ -39,6 +41,15 @@ def stretches(frames: Sequence[Frame]) -> list[Stretch]:
             stretch = replace(stretch, frames=found.pop().frames + stretch.frames)
         found.append(stretch)
     return found
+
+
+def stack_lines(frames: Sequence[Frame]) -> Iterator[str]:
+    """A stack as plain text, with runtime frames folded."""
+    for stretch in stretches(frames):
+        if stretch.is_folded:
+            yield f"       … {stretch.summary}"
+        else:
+            yield from (f"{it.kind:<6} {one_line(frame_name(it))}  {frame_place(it)}".rstrip() for it in stretch.frames)
 
 
 def stacks(outcome: Outcome) -> list[tuple[str, tuple[Frame, ...]]]:

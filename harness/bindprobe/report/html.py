@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
 from bindprobe.files import write_text
-from bindprobe.outcome import Outcome
 from bindprobe.report import excerpts, plot, wording
 from bindprobe.report.document import Document, status
+from bindprobe.report.groups import groups, matrices
 
 PAGE = "index.html"
+_OPEN_GROUPS = 50  # A closed card costs the browser no layout.
 
 
 def write(document: Document, folder: Path) -> Path:
@@ -31,16 +34,16 @@ def render(document: Document) -> str:
     )
     templates.globals.update(wording=wording, excerpts=excerpts, plot=plot, status=status)
     templates.tests["web_address"] = lambda text: str(text).lower().startswith(("https://", "http://"))
-    return templates.get_template("page.html").render(document=document, groups=_groups(document))
+    script = Path(__file__).with_name("templates").joinpath("page.js").read_text("utf-8")
+    return templates.get_template("page.html").render(
+        document=document,
+        groups=groups(document.outcomes),
+        matrices=matrices(document.outcomes),
+        open_groups=_OPEN_GROUPS,
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    )
 
 
 def _visible(value: object) -> object:
     return wording.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _groups(document: Document) -> list[list[tuple[int, Outcome]]]:
-    """Numbered outcomes by source, with the sources that need attention first."""
-    groups: dict[str | None, list[tuple[int, Outcome]]] = {}
-    for number, outcome in enumerate(document.outcomes, 1):
-        groups.setdefault(outcome.source, []).append((number, outcome))
-    return sorted(groups.values(), key=lambda group: all(status(outcome) == "passed" for _, outcome in group))

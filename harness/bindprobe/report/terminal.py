@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bindprobe.outcome import Difference, Frame, Outcome, Verdict
+from bindprobe.outcome import Difference, Frame, Outcome, Provider, Verdict
 from bindprobe.report import excerpts, wording
 from bindprobe.report.document import Document, status
 
@@ -22,6 +22,7 @@ _STACK_LINES = 40
 _MESSAGE_LINES = 12
 _LINE_WIDTH = 400
 _NAME_WIDTH = 80
+_SOURCES = 12
 
 
 def text(content: str, style: str = "") -> Text:
@@ -30,21 +31,47 @@ def text(content: str, style: str = "") -> Text:
 
 
 def show(document: Document, console: Console) -> None:
-    has_many = document.command in ("replay", "fuzz")
-    for outcome in document.outcomes:
+    has_many = document.command in ("replay", "fuzz", "triage", "doctor")
+    for outcome, seen_in in _to_show(document):
         if not (has_many and status(outcome) == "passed"):
-            for part in _diagnosis(outcome):
+            for part in _diagnosis(outcome, seen_in):
                 # Unwrapped, so that commands and output can be copied.
                 console.print(part, soft_wrap=isinstance(part, Text))
             if has_many:
                 console.print()
     if document.command == "replay":
         console.print(_table(document.outcomes))
-    elif known := [outcome.notes[0] for outcome in document.outcomes if outcome.known_bug]:
+    elif document.command == "triage" and len(document.outcomes) > 1:
+        console.print(_bug_table(document.outcomes))
+    elif document.command == "fuzz" and (known := [each.notes[0] for each in document.outcomes if each.known_bug]):
         console.print(text("Known findings", "bold"), _bullets(known))
+    for note in document.notes:
+        console.print(text(note, "dim"), soft_wrap=True)
     if has_many:
         worst = {0: "passed", 1: "failed", 3: "unchecked"}[document.exit_code]
         console.print(text(f"\n{wording.summary(document)}.", _STATUS_STYLES[worst]))
+
+
+def _to_show(document: Document) -> Iterator[tuple[Outcome, list[str]]]:
+    """For logs, the one that tells most of each bug, with the names of them all."""
+    if document.command != "triage":
+        return ((outcome, []) for outcome in document.outcomes)
+    from bindprobe.report.groups import groups
+
+    return (
+        (group.first, [wording.name_of(each) for _, each in sorted(group.members)])
+        for group in groups(document.outcomes)
+    )
+
+
+def _bug_table(outcomes: Sequence[Outcome]) -> Table:
+    from bindprobe.report.groups import groups
+
+    table = Table("Reports", "What", "Known as", box=None, pad_edge=False, header_style="bold underline")
+    for group in groups(outcomes):
+        bug = group.first.known_bug
+        table.add_row(*map(text, [str(len(group.members)), wording.bug_title(group.first), bug.name if bug else ""]))
+    return table
 
 
 def progress_line(outcome: Outcome) -> Text:
@@ -65,7 +92,7 @@ def _table(outcomes: Sequence[Outcome]) -> Table:
     return table
 
 
-def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
+def _diagnosis(outcome: Outcome, seen_in: Sequence[str]) -> Iterator[RenderableType]:
     if outcome.verdict is Verdict.OK:
         yield from _output(outcome, None)
     if outcome.expectation:
@@ -74,7 +101,10 @@ def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
         for line in (outcome.expectation.title, *differences):
             yield _indented(text(line))
     yield _headline(outcome)
-    yield _facts(outcome)
+    yield _facts(outcome, seen_in)
+    if outcome.providers:
+        yield _heading("Copies")
+        yield _providers(outcome.providers)
     if outcome.line and (lines := excerpts.script_lines(outcome, context=2)):
         yield Text()
         for number, line in lines:
@@ -95,7 +125,7 @@ def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
     if outcome.hints:
         yield _heading("What to try next")
         yield _bullets([hint.text for hint in outcome.hints])
-    if outcome.rerun and status(outcome) == "failed":
+    if outcome.rerun and status(outcome) == "failed" and not (outcome.log_format or outcome.providers):
         yield _heading("Run it again")
         yield text(f"  {outcome.rerun}")
 
@@ -103,15 +133,19 @@ def _diagnosis(outcome: Outcome) -> Iterator[RenderableType]:
 def _headline(outcome: Outcome) -> Text:
     style = {Verdict.OK: "green", Verdict.UNCHECKED: "yellow"}.get(outcome.verdict, "red")
     path = outcome.script.path.rpartition("/")[2] if outcome.expectation and outcome.script else outcome.source
+    path = wording.name_of(outcome) if outcome.log_format else path
     place = f"at {path}:{outcome.line}" if outcome.line and outcome.script else f"in {path}"
     words = filter(None, [wording.what_happened(outcome), place])
     headline = text(outcome.verdict.value, f"bold {style}")
     return headline + text(f": {wording.one_line(' '.join(words), _LINE_WIDTH)}", "default")
 
 
-def _facts(outcome: Outcome) -> RenderableType:
+def _facts(outcome: Outcome, seen_in: Sequence[str]) -> RenderableType:
     is_checked = outcome.verdict is not Verdict.UNCHECKED
+    more = f" and {len(seen_in) - _SOURCES:,} more" if len(seen_in) > _SOURCES else ""
     facts = {
+        "Known bug": outcome.known_bug and wording.known_bug(outcome.known_bug),
+        "Seen in": ", ".join(seen_in[:_SOURCES]) + more if seen_in[1:] else None,
         "Reason": None if is_checked else outcome.message,
         "Message": "\n".join((outcome.message or "").split("\n")[:_MESSAGE_LINES]) if is_checked else None,
         "Line": None if outcome.script or not outcome.line else str(outcome.line),
@@ -127,6 +161,13 @@ def _facts(outcome: Outcome) -> RenderableType:
     for label, value in facts.items():
         if value:
             grid.add_row(label, text(value))
+    return _indented(grid)
+
+
+def _providers(providers: Sequence[Provider]) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    for each in providers[:_STACK_LINES]:
+        grid.add_row(*map(text, [wording.provider_role(each), (each.digest or "")[:12], each.path, each.owner or ""]))
     return _indented(grid)
 
 
@@ -161,7 +202,7 @@ def _stack(frames: Sequence[Frame], culprit: Frame | None) -> Iterator[Text]:
     lines = []
     for stretch in excerpts.stretches(frames):
         if stretch.is_folded:
-            lines.append(text(f"           … {len(stretch.frames)} runtime frames in {stretch.libraries}", "dim"))
+            lines.append(text(f"           … {stretch.summary}", "dim"))
         else:
             lines += [_frame(frame, stretch.is_runtime, frame == culprit) for frame in stretch.frames]
         if stretch.repeats:

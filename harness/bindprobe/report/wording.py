@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from bindprobe.outcome import Event, Frame, Growth, Leak, Outcome
+from bindprobe.outcome import Event, Frame, Growth, KnownBug, Leak, Outcome, Provider
 from bindprobe.report.document import Document
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -48,7 +49,7 @@ def expected(fields: Mapping[str, Any]) -> str:
         for name, value in fields.items()
         if name != "verdict"
     ]
-    return _with_details(fields["verdict"], details)
+    return _with_details(fields.get("verdict", ""), details)
 
 
 def _with_details(verdict: str, details: list[str]) -> str:
@@ -119,16 +120,44 @@ def blamed(frame: Frame) -> str:
 
 
 def name_of(outcome: Outcome) -> str:
-    return outcome.expectation.reproducer if outcome.expectation else outcome.source or "unknown source"
+    if outcome.expectation:
+        return outcome.expectation.reproducer
+    source = "standard input" if outcome.source == "-" else outcome.source or "unknown source"
+    return f"{source}:{outcome.log_line}" if outcome.log_line else source
+
+
+def bug_title(outcome: Outcome) -> str:
+    """What happened, and in which function."""
+    managed = next((frame for frame in outcome.frames if frame.kind != "native" and frame.function), None)
+    frame = outcome.culprit or (managed if outcome.log_format else None)
+    place = frame_name(frame) if frame else name_of(outcome)
+    if outcome.providers:
+        place = outcome.providers[0].path.replace("\\", "/").rpartition("/")[2]
+    return one_line(f"{what_happened(outcome) or outcome.verdict}{':' if outcome.providers else ' in'} {place}")
+
+
+def known_bug(bug: KnownBug) -> str:
+    return f"{bug.name}: {bug.title}" + (f". Fixed in {bug.fixed_in}" if bug.fixed_in else "")
+
+
+def provider_role(provider: Provider) -> str:
+    return {True: "loaded", False: "passed over", None: ""}[provider.wins]
 
 
 def summary(document: Document) -> str:
     counts, total = document.counts, len(document.outcomes)
     if document.command == "fuzz":
         return _search_summary(document)
+    unread = f", {counts['unchecked']} could not be checked" if counts["unchecked"] else ""
+    if document.command == "triage":
+        signatures = {outcome.signature for outcome in document.outcomes if outcome.verdict.is_finding}
+        crashes = f"{counts['failed']:,} crash{'' if counts['failed'] == 1 else 'es'}"
+        return (f"{crashes} in {counted(len(signatures), 'group')}" if signatures else "No crash found") + unread
+    if document.command == "doctor":
+        return (counted(counts["failed"], "conflict") if counts["failed"] else "No conflict found") + unread
     if document.command != "replay":
-        verdicts = [outcome.verdict.value for outcome in document.outcomes]
-        return ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(verdicts)) or "No results"
+        verdicts = Counter(outcome.verdict.value for outcome in document.outcomes)
+        return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()) or "No results"
     parts = [
         f"{counts['passed']} of {counted(total, 'expectation')} held",
         f"{counts['failed']} failed" if counts["failed"] else "",

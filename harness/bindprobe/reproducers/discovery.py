@@ -13,7 +13,7 @@ from bindprobe.reproducers import manifest
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_ROOTS = (Path("reproducers"), Path("corpus"))
+DEFAULT_ROOTS = (Path("reproducers"), Path("corpus"))
 
 
 def shipped() -> Path:
@@ -32,7 +32,7 @@ def find(paths: Sequence[Path], *, examples: bool = False) -> dict[Path, str]:
             raise UsageError(f"There are no reproducers in {path}. A reproducer is a folder with a {manifest.NAME}.")
         found += here
     if not (paths or examples):
-        found = [pair for root in _DEFAULT_ROOTS if root.is_dir() for pair in _under(root)]
+        found = [pair for root in DEFAULT_ROOTS if root.is_dir() for pair in _under(root)]
     if not found:
         raise UsageError("There are no reproducers in reproducers/ or corpus/. Name a folder, or try --examples.")
     return dict({folder.resolve(): (folder, name) for folder, name in found}.values())

@@ -1,0 +1,29 @@
+"""`bindprobe report`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from bindprobe.cli import output
+from bindprobe.cli.options import PATH, json_option
+
+
+@click.command("report")
+@click.argument("results", nargs=-1, required=True, type=PATH, metavar="RESULT.json...")
+@click.option(
+    "-o", "--output", "--report", "folder", type=PATH, required=True, metavar="DIR", help="Write DIR/index.html."
+)
+@json_option
+def command(results: tuple[Path, ...], folder: Path, as_json: bool) -> None:
+    """Make one HTML report from results that were saved with --json."""
+    from bindprobe.report import html, saved
+
+    output.check_writable(folder / html.PAGE)
+    document = saved.load_all(results)
+    output.remark(f"Report: {html.write(document, folder)}")
+    if as_json:
+        output.write(sys.stdout, f"{replace(document, command='report').to_json()}\n")

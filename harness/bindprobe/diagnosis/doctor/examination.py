@@ -1,0 +1,67 @@
+"""Deciding where the doctor looks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from bindprobe.diagnosis.doctor.classpath import examine_classpath
+from bindprobe.diagnosis.doctor.environment import examine_environment
+from bindprobe.diagnosis.doctor.findings import Findings, counted, unchecked
+from bindprobe.diagnosis.doctor.installation import Installation
+from bindprobe.diagnosis.doctor.loaded import check_loaded
+from bindprobe.diagnosis.doctor.process import anonymous, examine_process
+from bindprobe.environments.python import interpreter, variables_for
+from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.isolation.case import Case
+from bindprobe.logs.hs_err import loaded_libraries
+
+_LOG_SUFFIXES = (".log", ".txt", ".md")
+
+
+def examine(case: Case) -> Findings:
+    """The case's script may be an hs_err file. With nothing to run and no class path, its environment is examined."""
+    findings = Findings()
+    script, classpath = case.script, case.environment.classpath
+    try:
+        if classpath is not None:
+            findings.extend(_from(examine_classpath(classpath), classpath))
+        if script and (script.suffix.lower() in _LOG_SUFFIXES or script.name.startswith("hs_err")):
+            findings.extend(_from(_examine_log(script), str(script)))
+        elif script or case.args or classpath is None or case.environment.requirements or case.environment.python:
+            findings.extend(_examine_python(replace(case, environment=replace(case.environment, classpath=None))))
+    except CannotCheck as error:
+        findings.outcomes.append(unchecked(case.source or case.environment.label, str(error)))
+    rerun = case.command_line("doctor")
+    return replace(findings, outcomes=[replace(outcome, rerun=rerun) for outcome in findings.outcomes])
+
+
+def _examine_python(case: Case) -> Findings:
+    if case.args and not case.script:
+        return _from(examine_process(case), case.source)
+    if case.script and not case.script.is_file():
+        raise UsageError(f"There is no script {case.script}. For jars, use --classpath.")
+    python = interpreter(case.environment)
+    variables = variables_for(case.environment, python) | dict(case.variables)
+    installation = Installation(python, variables)
+    findings = _from(examine_environment(installation, variables, case.script), case.environment.label)
+    if case.script:
+        findings.extend(_from(examine_process(case, installation.provider), case.source))
+    return findings
+
+
+def _examine_log(path: Path) -> Findings:
+    try:
+        with path.open("rb") as stream:
+            paths = loaded_libraries(stream)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if not paths:
+        reason = 'It has no list of libraries. That is the section "Dynamic libraries:" of a whole hs_err file.'
+        return Findings([unchecked(str(path), reason)])
+    note = f"Examined the {counted(len(paths), 'library', 'libraries')} that {path} lists."
+    return Findings(list(check_loaded(paths, anonymous)), [note])
+
+
+def _from(findings: Findings, source: str) -> Findings:
+    return replace(findings, outcomes=[replace(each, source=each.source or source) for each in findings.outcomes])

@@ -1,0 +1,59 @@
+"""What gdb's and lldb's transcripts share: several backtraces, of which one is the crash."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from bindprobe.blame import SIGNAL_TRAMPOLINE
+from bindprobe.logs.reports import MAX_FRAMES, Entry
+
+_DYING = frozenset({SIGNAL_TRAMPOLINE, "abort", "raise", "__GI_abort", "_sigtramp"})
+_MAX_BACKTRACES = 2000
+
+
+@dataclass(slots=True)
+class Backtrace:
+    thread: str | None
+    first: int
+    last: int = -1
+    stack: list[Entry] = field(default_factory=list)
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.backtraces: list[Backtrace] = []
+        self._thread: str | None = None
+        self._is_new = True
+
+    def start_thread(self, thread: str | None) -> None:
+        self._thread, self._is_new = thread, True
+
+    def add(self, number: int, entry: Entry) -> None:
+        if self._is_new or number <= self.backtraces[-1].last:
+            del self.backtraces[_MAX_BACKTRACES:]
+            self.backtraces.append(Backtrace(self._thread if self._is_new else None, number))
+        self._is_new, latest = False, self.backtraces[-1]
+        latest.last = number
+        if len(latest.stack) < MAX_FRAMES:
+            latest.stack.append(entry)
+
+    def is_another_crash(self, number: int, entry: Entry) -> bool:
+        """Whether this frame starts a backtrace that can belong to none of the threads so far."""
+        tops = [each.stack[0] for each in self.backtraces if each.first == 0]
+        return number == 0 and not self._is_new and bool(tops) and entry not in tops
+
+    def crashed(self, thread: str | None) -> Backtrace | None:
+        """The fullest backtrace of the thread that stopped. A debugger prints its first frame alone, too."""
+
+        def fit(each: Backtrace) -> tuple[bool, bool, bool, bool, int]:
+            is_dying = any(entry.frame.function in _DYING for entry in each.stack[:12])
+            is_current = each.thread in (None, thread)
+            return (
+                is_current,
+                not thread and is_dying,
+                each.thread in (None, thread or "1"),
+                each.first == 0,
+                len(each.stack),
+            )
+
+        return max(self.backtraces, key=fit, default=None)

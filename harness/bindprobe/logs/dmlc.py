@@ -1,0 +1,52 @@
+"""Failed checks of dmlc and glog, whether they end the process or reach Python or Java as an exception."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from bindprobe.logs.cursor import Log
+from bindprobe.logs.frames import interleaved, python_frame
+from bindprobe.logs.reports import Format, Report, Stage, crash
+from bindprobe.logs.runtimes import backtrace
+from bindprobe.outcome import Frame
+
+_PLACE = r"(?<![^\s\]])(?P<place>[^\s:\[\]]{1,300}\.\w{1,4}:\d+)[:\]] "
+_OPENER = re.compile(
+    rf"^(?!.*what\(\):)(?!.*terminating (?:with|due to) ).*?(?:{_PLACE}|Error: )(?P<words>Check failed:.*)"
+    rf"|Error: (?:Error in operator \S+ )?\[\d\d:\d\d:\d\d\] {_PLACE.replace('place', 'logged')}(?P<said>.*)"
+)
+_NATIVE_PLACE = re.compile(r'File "([^"]+\.(?:h|hh|hpp|cc|cpp|cu|cuh))", line (\d+)$')
+_JAVA = re.compile(r"at (?:[\w.@]+/)*([\w.$<>]+)\((?:([\w.]+):(\d{1,9}))?")
+_TRACEBACK_LINES = 200
+
+
+def _parse(opening: re.Match[str], log: Log) -> Report | None:
+    before = log.before(_TRACEBACK_LINES)
+    place = opening["place"] or opening["logged"]
+    if not place and before and (source := _NATIVE_PLACE.search(before[0])):
+        place = f"{source[1]}:{source[2]}"
+    stack = backtrace(log, patience=8)
+    if not (stack or (place and opening["words"])):
+        return None
+    java = [Frame("java", at[1], None, at[2], int(at[3]) if at[3] else None) for at in log.take(_JAVA.match, 1)]
+    message = ": ".join(filter(None, [place, opening["words"] or opening["said"]]))
+    report = crash("dmlc", Stage.LAST_WORDS, stack, cause="assertion", message=message)
+    frames = interleaved(report.outcome.frames, java[:200] or (_traceback(before) if "Error" in opening.string else []))
+    return replace(report, outcome=replace(report.outcome, frames=frames))
+
+
+def _traceback(before: list[str]) -> list[Frame]:
+    """The Python traceback that ends just above, innermost first."""
+    frames: list[Frame] = []
+    others = 0
+    for text in before:
+        entry = python_frame(text)
+        others = 0 if entry else others + 1
+        if others > 5 or text.startswith("Traceback (most"):
+            break
+        frames += [entry.frame] if entry else []
+    return frames
+
+
+FORMAT = Format(("Check failed", "Error: [", "Error in operator"), _OPENER, _parse)

@@ -1,0 +1,107 @@
+"""gdb's transcripts, and its backtraces on their own."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from bindprobe.logs.causes import signal_named
+from bindprobe.logs.cursor import Log
+from bindprobe.logs.debuggers import Transcript
+from bindprobe.logs.frames import HEX, interleaved, native, numbered_frame, python_frame
+from bindprobe.logs.reports import Entry, Format, Report, Stage, crash, stack_of
+
+_STOP = (
+    r"""(?:Program|Thread (?P<thread>[\d.]+)(?: ".{0,40}")?) (?:received|terminated with) signal """
+    r"(?P<signal>SIG\w+|\d+), (?P<words>[\w /-]+)\.?$"
+)
+_PAUSE = r"(?:Breakpoint|Catchpoint|Temporary breakpoint) \d+(?:\.\d+)?(?:,| \(exception)"
+_OPENER = re.compile(
+    rf"{_STOP}|(?P<pause>(?:^|hit ){_PAUSE})|(?<!\S)(?P<frame>#\d+ (?:{HEX} in \S|\S+ \(.*\) at \S+:\d+$))"
+)
+_FRAME = re.compile(rf"(?:#(?P<number>\d{{1,9}}) )?(?:(?P<at>{HEX}) in )?(?P<rest>.+)")
+_PLACE = re.compile(r" (?:at (?P<file>[^()]{1,500}):(?P<line>\d{1,9})|from (?P<library>[^()]{1,500}))$")
+_BRACKET = re.compile(r"operator ?(?:\(\)|[<>=-]+)|->| \((?!anonymous namespace)|[<>]")
+_THREAD = re.compile(r"Thread (?P<label>[\d.]+) \((?:Thread|LWP|process)|\[Current thread is (?P<current>[\d.]+)")
+_PYTHON = "Traceback (most recent call first)"
+_PATIENCE = 150  # `bt full` lists each frame's locals
+_WRAPPED_LINES = 12
+
+
+def _parse(opening: re.Match[str], log: Log) -> Report | None:
+    transcript, thread = Transcript(), opening["thread"]
+    python: list[Entry] = []
+    stop = None
+    if opening["frame"]:
+        if heading := next(filter(None, map(_THREAD.match, log.before(2))), None):
+            transcript.start_thread(heading["label"])
+        transcript.add(*_frame(_whole(opening.string[opening.start() :], log)))
+    elif not re.match(r"#|\(gdb\)|\[", log.text(skipped := int(log.text().startswith("[Switching")))):
+        stop = _frame(log.text(skipped))[1] if " (" in log.text(skipped) and _PLACE.search(log.text(skipped)) else None
+
+    def read(text: str) -> str | None:
+        if re.match(rf"#\d{{1,9}} (?:{HEX} |<signal|.* \()", text) and not text.partition(" ")[2].startswith(
+            "Frame 0x"
+        ):
+            return None if transcript.is_another_crash(*_frame(text)) and _PLACE.search(text) else text
+        return text if _THREAD.match(text) or text.startswith(_PYTHON) else None
+
+    for text in log.take(read, _PATIENCE):
+        if heading := _THREAD.match(text):
+            thread = thread or heading["current"]
+            transcript.start_thread(heading["label"])
+        elif text.startswith(_PYTHON):
+            stack = stack_of(log.take(python_frame, 3))
+            python = python or stack
+        else:
+            transcript.add(*_frame(_whole(text, log)))
+
+    signal = signal_named(f"{opening['signal']} {opening['words']}") if opening["signal"] else None
+    if not (signal or opening["frame"]):  # a breakpoint, or Ctrl-C
+        return None
+    found = transcript.crashed(thread)
+    stack = found.stack if found else [stop] if stop else []
+    is_cut = bool(found and found.first)
+    report = crash(
+        "gdb", Stage.DEBUGGER, [stop, *stack] if is_cut and stop else stack, partial=is_cut and not stop, signal=signal
+    )
+    frames = interleaved(report.outcome.frames, [entry.frame for entry in python])
+    return replace(report, outcome=replace(report.outcome, frames=frames))
+
+
+def _whole(text: str, log: Log) -> str:
+    """A frame with the lines that gdb wrapped it onto."""
+    for _ in range(_WRAPPED_LINES):
+        following = log.text()
+        is_open = text.endswith((",", "(", "=")) or text.count("(") > text.count(")")
+        goes_on = following.startswith(("at ", "from ", "() ")) or (is_open and not following.startswith("#"))
+        if _PLACE.search(text) or not (following and goes_on) or log.opens(following):
+            break
+        text += f" {following}"
+        log.advance()
+    return text
+
+
+def _frame(text: str) -> tuple[int, Entry]:
+    match = _FRAME.fullmatch(text)
+    assert match
+    number, rest = int(match["number"] or 0), match["rest"]
+    name = _name_in(rest)
+    place = _PLACE.search(rest[-600:])
+    # Sanitizers and LLVM number their frames likewise, without gdb's spaced argument list.
+    if not place and (name == rest or (rest.endswith(")") and "+0x" in rest)) and (other := numbered_frame(text)):
+        return number, other
+    library, file, line = place.group("library", "file", "line") if place else (None, None, None)
+    return number, native(name, library, address=match["at"], file=file, line=line)
+
+
+def _name_in(rest: str) -> str:
+    depth = 0
+    for bracket in _BRACKET.finditer(rest):
+        depth += (bracket[0] == "<") - (bracket[0] == ">")
+        if bracket[0] == " (" and depth <= 0:
+            return rest[: bracket.start()]
+    return rest
+
+
+FORMAT = Format((" signal ", "reakpoint ", "Catchpoint ", *(f"#{digit}" for digit in range(10))), _OPENER, _parse)

@@ -1,0 +1,94 @@
+"""Python's dump of its threads on a fatal signal or error, with the C stack that 3.14 adds."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from bindprobe.logs.causes import signal_named, windows_cause
+from bindprobe.logs.cursor import Log
+from bindprobe.logs.frames import HEX, below_handler, interleaved, python_frame, symbol_or_offset
+from bindprobe.logs.last_words import utterance_at
+from bindprobe.logs.reports import Entry, Format, Report, Stage, crash, stack_of
+from bindprobe.outcome import Frame
+
+_CURRENT = rf"Current thread (?P<thread>{HEX})(?: \[.{{0,100}}\])? \(most recent call first\)"
+_FRAME = r'File ".{1,1000}", line \d{1,9} in \S+$'
+_OPENER = re.compile(
+    rf"Fatal Python error: (?P<error>.+)|Windows fatal exception: (?P<windows>.+)|{_CURRENT}|^{_FRAME}"
+)
+_HEADING = re.compile(
+    rf"""{_CURRENT.replace(" ", "[ ]")} | (?P<only>Stack\ \(most\ recent) | (?P<native>Current\ thread's\ C\ stack)
+      | (?P<other>Thread\ {HEX}) | (?P<end>Extension\ modules:)""",
+    re.VERBOSE,
+)
+_C_FRAME = re.compile(rf"""Binary file ["'](.+?)["'](?:, at (.*?)[+-]({HEX}))? \[({HEX})\]""")
+_SIGNAL = re.compile(r"(?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating[- ]point exception)\b")
+_COLLECTING = Entry(Frame("native", "gc_collect_main"))
+_PATIENCE = 6
+
+
+def _parse(opening: re.Match[str], log: Log) -> Report | None:
+    error, windows = opening["error"], opening["windows"]
+    signal = signal_named(windows or error) if windows or _SIGNAL.match(error or "") else None
+    thread, python, native = opening["thread"], [], []
+    is_cut = not (error or windows or thread)
+    is_hang = is_cut and any(
+        text.startswith(("Thread 0x", "Traceback (most recent call first")) for text in log.before(3)
+    )
+    if is_hang or (windows and not signal):  # Windows tells Python of exceptions that are then handled, too.
+        stack_of(log.take(lambda text: _frame(text) or (_COLLECTING if _HEADING.search(text) else None), 2))
+        return None
+    if thread or is_cut:
+        python = stack_of([*filter(None, [python_frame(opening[0])]), *log.take(_frame, 2)])
+
+    def heading(text: str) -> re.Match[str] | None:
+        found = _HEADING.search(text)
+        return None if found and found["thread"] and python else found
+
+    has_threads = False
+    for section in log.take(heading, _PATIENCE):
+        if section["end"]:
+            break
+        stack, has_threads = stack_of(log.take(_c_frame if section["native"] else _frame, 2)), True
+        if section["native"]:
+            native = below_handler(stack)
+        elif not section["other"]:
+            thread, python = section["thread"], stack
+    if is_cut and len(python) < 2:
+        return None
+
+    words = None if signal or not error else utterance_at([opening[0]], 0)
+    report = crash(
+        "faulthandler",
+        Stage.HANDLER,
+        native,
+        mark=thread and f"thread {thread}",
+        partial=is_cut,
+        signal=signal,
+        cause=words.words.cause if words else windows_cause(windows or ""),
+        message=words.words.message if words else None,
+        notes=("No Python thread is the current one, so it was a native thread that crashed.",)
+        if has_threads and not (python or native or thread)
+        else (),
+    )
+    frames = interleaved(report.outcome.frames, [entry.frame for entry in python])
+    return replace(report, outcome=replace(report.outcome, frames=frames))
+
+
+def _frame(text: str) -> Entry | None:
+    if text == "Garbage-collecting":
+        return _COLLECTING
+    return python_frame(text) if re.match(r"File .*\d in ", text) else None
+
+
+def _c_frame(text: str) -> Entry | None:
+    match = _C_FRAME.match(text)
+    return (
+        symbol_or_offset(match[2], match[1].strip("<>").replace("unknown", "???"), match[3], match[4])
+        if match
+        else None
+    )
+
+
+FORMAT = Format(("Fatal Python", "Windows fatal", "Current thread", '", line '), _OPENER, _parse)

@@ -1,0 +1,79 @@
+"""From the bytes of a log to the deaths that it reports."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import IO
+
+from bindprobe.logs import (
+    dmlc,
+    gdb,
+    handlers,
+    hs_err,
+    ips,
+    lldb,
+    macos,
+    python_dump,
+    runtimes,
+    rust,
+    sanitizer,
+    shell,
+    valgrind,
+    xdist,
+)
+from bindprobe.logs.cursor import Log
+from bindprobe.logs.deaths import Deaths
+from bindprobe.logs.reports import Format, Report
+from bindprobe.logs.text import blocks
+
+MAX_DEATHS = 10_000
+# Of two formats that could open on one line, the earlier does.
+_MODULES = (
+    hs_err,
+    ips,
+    macos,
+    sanitizer,
+    valgrind,
+    lldb,
+    gdb,
+    python_dump,
+    rust,
+    dmlc,
+    handlers,
+    xdist,
+    runtimes,
+    shell,
+)
+_FORMATS: tuple[Format, ...] = tuple(module.FORMAT for module in _MODULES)
+_CUES = tuple({cue for each in _FORMATS for cue in each.cues})
+_CUED = tuple((re.compile("|".join(map(re.escape, each.cues))), each) for each in _FORMATS)
+_PROSE = re.compile(
+    r"""(?:^|\ )(?:[A-Za-z']{1,20},?\ ){2}[A-Za-z']{1,20}[,:]?\ [`"'*(]{0,3}$ | (?:^|\ )[`"]$""", re.VERBOSE
+)
+
+
+def read_log(stream: IO[bytes]) -> tuple[list[Report], int | None]:
+    """The distinct deaths in order, and the line at which reading stopped if there are more than MAX_DEATHS."""
+    log, deaths = Log(blocks(stream), _CUES, _opening), Deaths()
+    while line := log.next_candidate():
+        log.advance()
+        if not (found := _opening(line.text)):
+            continue
+        if len(deaths) >= MAX_DEATHS:
+            return deaths.distinct(), line.number
+        log_format, opening = found
+        before = line.text[: opening.start()]
+        log.learn_margin(before)
+        report = log_format.parse(opening, log)
+        # Words that a sentence quotes are no crash, unless the rest of a report follows them.
+        if report and (log.taken.number > line.number or not _PROSE.search(before[-100:])):
+            deaths.add(replace(report, first_line=line.number, last_line=log.taken.number))
+    return deaths.distinct(), None
+
+
+def _opening(text: str) -> tuple[Format, re.Match[str]] | None:
+    for cue, log_format in _CUED:
+        if cue.search(text) and (opening := log_format.opener.search(text)):
+            return log_format, opening
+    return None

@@ -1,0 +1,110 @@
+"""What a parser gives back: an Outcome, and the marks that tell whether two reports are of one death."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+from bindprobe.blame import fold_recursion, interrupted, suspects
+from bindprobe.logs.causes import fault_cause
+from bindprobe.logs.cursor import Log
+from bindprobe.outcome import Event, Frame, Outcome, Verdict
+
+MAX_FRAMES = 20_000
+_KEPT_FRAMES = 200
+_PAGE = 0x1000
+_MISTAKES = {"use-after-free": "used", "double-free": "freed again", "invalid-free": "wrongly freed"}
+
+
+class Stage(IntEnum):
+    """Who speaks of a dying process, in the order in which they do."""
+
+    LAST_WORDS = 0
+    ECHO = 1
+    """Words that only follow from earlier ones, if there were any."""
+    HANDLER = 2
+    BACKTRACE = 3
+    DEBUGGER = 4
+    SHELL = 5
+    SUMMARY = 6
+    """A test runner or a CI service, any time later."""
+
+
+class Entry(NamedTuple):
+    """A frame, and its address in the process if the log gives one."""
+
+    frame: Frame
+    address: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    outcome: Outcome
+    stage: Stage
+    process: str | None = None
+    mark: str | None = None
+    """An address or a thread's id: equal in two printouts of one death, and seldom otherwise."""
+    site: int | None = None
+    """Where in its page the first frame that could be blamed lies, which no choice of load address changes."""
+    partial: bool = False
+    """Whether the innermost frames were cut off."""
+    first_line: int = 0
+    last_line: int = 0
+    test: str | None = None
+    """The test that a runner says was running."""
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    cues: tuple[str, ...]
+    """Every line that `opener` is found in has one of these, as its tool prints it."""
+    opener: re.Pattern[str]
+    parse: Callable[[re.Match[str], Log], Report | None]
+    """Takes the rest of the report from the log. Gives None for what turns out to be no crash."""
+
+
+def crash(
+    log_format: str,
+    stage: Stage,
+    stack: Sequence[Entry] = (),
+    *,
+    process: str | None = None,
+    mark: str | None = None,
+    partial: bool = False,
+    **fields: Any,
+) -> Report:
+    """A report whose Outcome has these `fields`, and the cause that they imply if they state none."""
+    frames = interrupted([entry.frame for entry in stack])
+    stack = stack[len(stack) - len(frames) :]
+    outcome = Outcome(Verdict.CRASH, frames=_kept(frames), log_format=log_format, **fields)
+    cause = outcome.cause or fault_cause(outcome.signal, outcome.signal_code, outcome.fault_address)
+    verdict = Verdict.OUT_OF_MEMORY if cause == "out-of-memory" else Verdict.CRASH
+    own = next((entry for entry in stack if suspects([entry.frame])), None)
+    site = own.address % _PAGE if own and own.address is not None else None
+    mark = mark or next((hex(entry.address) for entry in stack if entry.address), None)
+    return Report(replace(outcome, verdict=verdict, cause=cause), stage, process, mark, site, partial)
+
+
+def stack_of(entries: Iterable[Entry]) -> list[Entry]:
+    """Read a whole stack, and keep as much of its top as is of use."""
+    entries = iter(entries)
+    stack = list(islice(entries, MAX_FRAMES))
+    deque(entries, maxlen=0)
+    return stack
+
+
+def story_of(
+    allocated: Sequence[Entry] | None, freed: Sequence[Entry] | None, stack: Sequence[Entry], cause: str | None
+) -> tuple[Event, ...]:
+    steps = {"allocated": allocated, "freed": freed, _MISTAKES.get(cause or "", "overrun"): stack}
+    events = tuple(Event(what, None, _kept([entry.frame for entry in step])) for what, step in steps.items() if step)
+    return events if len(events) > 1 else ()
+
+
+def _kept(frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    return fold_recursion(frames)[:_KEPT_FRAMES]

@@ -1,0 +1,54 @@
+"""The one line in which a shell, an IDE, a CI service or the kernel says that a process died."""
+
+from __future__ import annotations
+
+import re
+
+from bindprobe.logs.causes import signal_named, signal_numbered, windows_cause
+from bindprobe.logs.cursor import Log
+from bindprobe.logs.frames import native
+from bindprobe.logs.reports import Format, Report, Stage, crash
+
+_DEATH = (
+    r"(?:Segmentation fault|Aborted|Abort trap|Bus error|Illegal instruction|Floating point exception"
+    r"|Trace/(?:BPT|breakpoint) trap)"
+)
+_ZSH_DEATH = (
+    r"(?:segmentation fault|abort|IOT instruction|bus error|illegal hardware instruction|floating point exception"
+    r"|trace trap)"
+)
+_OPENER = re.compile(
+    rf"""^(?:\S{{1,300}}:\ line\ \d+:\ (?P<pid>\d+)\ |\[\d+\][+-]?\ (?:\d+\ )?
+          |\+\ |make\S*:\ \*\*\*\ \[.*\]\ )
+          (?P<job>{_DEATH.replace(" ", "[ ]")})
+      | ^(?P<bare>{_DEATH.replace(" ", "[ ]")})(?::\ \d+)?$
+      | (?P<dumped>{_DEATH.replace(" ", "[ ]")})\ ?\(core\ dumped\)(?:$|\ (?:\S*python|java|\.?/))
+      | ^(?:zsh:\ |(?:\[\d+\]\ )?(?:\+\ )?(?P<zsh_pid>\d+)\ )(?P<zsh>{_ZSH_DEATH.replace(" ", "[ ]")})\ \S
+      | ^fish:\ .*\ terminated\ by\ signal\ (?P<fish>SIG\w+)
+      | (?P<later>^Process\ (?:finished|completed)\ with\ exit\ code\ |\ died\ with\ <Signals\.\w+:\ )
+          (?P<status>-?\d{{1,12}})(?:\ \((?P<detail>.*)\))?>?\.?$
+      | \S\[(?P<kernel_pid>\d+)\]:\ segfault\ at\ (?P<address>[0-9a-f]{{1,16}})\ ip\ (?P<ip>[0-9a-f]{{1,16}})
+          \ sp\ \w+\ error\ \w+(?:\ in\ (?P<library>[^\s\[]+))?""",
+    re.VERBOSE,
+)
+
+
+def _parse(opening: re.Match[str], log: Log) -> Report | None:
+    if opening["kernel_pid"]:
+        stack = [native(None, opening["library"], address=opening["ip"])] if opening["library"] else []
+        address = int(opening["address"], 16)
+        return crash(
+            "kernel", Stage.SUMMARY, stack, process=opening["kernel_pid"], signal="SIGSEGV", fault_address=address
+        )
+    if opening["later"]:
+        status = int(opening["status"])
+        windows = f"{status & 0xFFFFFFFF:x}"
+        number = status if "Signals" in opening["later"] else status - 128
+        signal = signal_numbered(number) or (signal_named(windows) if windows.startswith("c0000") else None)
+        return crash("shell", Stage.SUMMARY, signal=signal, cause=windows_cause(windows)) if signal else None
+    signal = signal_named(next(filter(None, opening.group("job", "bare", "dumped", "zsh", "fish"))))
+    return crash("shell", Stage.SHELL, process=opening["pid"] or opening["zsh_pid"], signal=signal) if signal else None
+
+
+_CUES = ("egmentation fault", "Abort", " abort ", "IOT instr", "us error", "llegal ", "point exception", " trap")
+FORMAT = Format((*_CUES, "by signal", "with exit code", "<Signals.", "segfault at"), _OPENER, _parse)
