@@ -82,7 +82,7 @@ _RUNTIME_FUNCTION = re.compile(
         |malloc|calloc|realloc|c?free|malloc_printerr|malloc_consolidate|munmap_chunk|__fortify_fail|__chk_fail|exit
         |__run_exit_handlers|str(?:n?len|n?cmp|n?cpy|chr|dup)|_call_function_pointer|do_call_core|call_function
         |function_code_fastcall|run_mod|run_eval_code_obj|type_call|subtype_dealloc|fatal_error(?:_exit)?|builtin_exec
-        |visit_decref|visit_reachable|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free))$""",
+        |BaseThreadInitThunk|RtlUserThreadStart|visit_decref|visit_reachable|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free))$""",
     re.VERBOSE,
 )
 

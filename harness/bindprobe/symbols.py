@@ -112,4 +112,4 @@ def _bare(declaration: str) -> str:
             after_arguments = after_space = False
             templates += token in ("<", "[")
             name.append(token)
-    return "".join(name).lstrip("*&")
+    return "".join(name).lstrip("*&").removeprefix("::")

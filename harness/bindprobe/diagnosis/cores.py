@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import pickle
+import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 from bindprobe.errors import CannotCheck
 from bindprobe.isolation.session import SOURCE_ROOT
+from bindprobe.logs.frames import below_handler
 from bindprobe.logs.reports import Entry, Report, Stage, crash
 from bindprobe.outcome import Frame
 from bindprobe.symbols import base_name, function_name
 
 _SECONDS = 120
+_PT_NOTE, _NOTES_READ = 4, 4096
 _START = "import sys; sys.path.append(sys.argv[1]); from bindprobe.diagnosis.cores import main; main(sys.argv[2])"
 
 
@@ -55,12 +59,11 @@ def main(path: str) -> None:
         sys.exit(f"its program, {files[0]}, is not here.")
     failure = CoreFileAnalyzer(path, executable).extract_failure_info()
     threads = list(get_process_threads_for_core(path, executable, native_mode=NativeReportingMode.ALL))
-    # The kernel writes the thread that faulted first.
-    thread = next((each for each in threads if each.tid == core.extract_pid()), threads[0])
+    thread = next((each for each in threads if each.tid == _first_thread(path)), threads[0])
     starts = core.extract_module_load_points()
     native = []
     for frame in reversed(thread.native_frames):
-        library, file = base_name(frame.library), None if frame.path == "???" else frame.path
+        library, file = base_name(frame.library).strip("?"), None if frame.path == "???" else frame.path
         offset = frame.address - starts[library] if library in starts else None
         native.append(
             Frame("native", function_name(frame.symbol), library or None, file, frame.linenumber or None, offset)
@@ -69,5 +72,19 @@ def main(path: str) -> None:
     code = code_name(name or "", failure.get("si_code"))
     address = failure.get("failed_addr") if name in ("SIGSEGV", "SIGBUS") and failure.get("si_code", 0) > 0 else None
     stack = [Entry(frame) for frame in merged(native, thread)]
+    if name in ("SIGSEGV", "SIGBUS") and address is None:  # raised again by a handler
+        stack = below_handler(stack)
     report = crash("core", Stage.DEBUGGER, stack, signal=name, signal_code=code, fault_address=address)
     sys.stdout.buffer.write(pickle.dumps(report))
+
+
+def _first_thread(path: str) -> int | None:
+    """The thread that faulted has the first status note of a 64-bit core. pystack does not say which that is."""
+    with open(path, "rb") as core:
+        table, size = struct.unpack("32xQ14xH", core.read(56))
+        core.seek(table)
+        kind, start = struct.unpack_from("I4xQ", core.read(size))
+        core.seek(start)
+        notes = core.read(_NOTES_READ) if kind == _PT_NOTE else b""
+    status = re.search(rb"\x01\0\0\0CORE\0{4}.{32}(.{4})", notes, re.DOTALL)
+    return int.from_bytes(status[1], sys.byteorder) if status else None

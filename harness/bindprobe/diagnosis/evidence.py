@@ -28,7 +28,6 @@ _MANAGED_HELPER = re.compile(
     r"(?:^|\.)_*(?:\w+_)?(?:call|invoke|wrapper|wrapped|inner|dispatch|apply|execute|impl|check_?[Cc]all)\w*$|^<lambda>$"
 )
 _STANDARD_FILE = re.compile(r"^<frozen |[/\\](?:lib[/\\]python[\d.]+t?|Lib)[/\\](?!.*-packages[/\\])")
-_ANONYMOUS_FILE = re.compile(r"^<|ipykernel")  # a prompt or a notebook's cell
 _STANDARD_CLASS = re.compile(r"javax?\.|jdk\.|sun\.|com\.sun\.jna\.|com\.kenai\.jffi\.")
 
 
@@ -91,7 +90,8 @@ def _kind(outcome: Outcome) -> str:
 def _statement(outcome: Outcome) -> tuple[str | None, bool]:
     if outcome.cause not in STATED_CAUSES or not outcome.message:
         return None, False
-    text = outcome.message.partition("\n")[0][:1000]
+    lines = outcome.message.split("\n")
+    text = lines[-1 if lines[0].startswith("Traceback (") else 0][:1000]
     source = _SOURCE.search(text)
     if source and outcome.cause == "panic":
         is_standard = "/rustc/" in source[1] or "library/" in source[1]
@@ -104,9 +104,13 @@ def _statement(outcome: Outcome) -> tuple[str | None, bool]:
 
 
 def _nameless(frame: Frame, site: int | None) -> tuple[str, ...]:
+    place = site if frame.offset is None else frame.offset
+    return () if place is None else (page_place(frame.library or "", place),)
+
+
+def page_place(library: str, place: int) -> str:
     """Tools print an offset or an address, and those agree in their last twelve bits."""
-    place = site if frame.offset is None else frame.offset & 0xFFF
-    return () if place is None else (f"{library_stem(frame.library or '')}+{place:#x}",)
+    return f"{library_stem(library)}+{place & 0xFFF:#x}"
 
 
 def _is_native_helper(frame: Frame) -> bool:
@@ -127,8 +131,8 @@ def _managed(frames: Sequence[Frame]) -> tuple[str, ...]:
         if frame.kind != "native"
         and not (_STANDARD_FILE.search(frame.file or "") or _STANDARD_CLASS.match(frame.function or ""))
     ]
-    if own and own[0].function == "<module>" and _ANONYMOUS_FILE.search(own[0].file or ""):
-        return ()
+    if own and own[0].function == "<module>" and "-packages" not in (own[0].file or ""):
+        return ()  # Many a report has a line 3 of test.py.
     return tuple(
         _through_helpers(own, lambda frame: bool(_MANAGED_HELPER.search(frame.function or "")), _managed_place)
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bindprobe.blame import suspects
-from bindprobe.diagnosis.evidence import Evidence
+from bindprobe.diagnosis.evidence import Evidence, page_place
 from bindprobe.errors import UsageError
 from bindprobe.outcome import Frame, KnownBug, Outcome, Verdict
 from bindprobe.reproducers import discovery, manifest
@@ -94,6 +94,8 @@ def _fit(fields: Mapping[str, Any], outcome: Outcome, evidence: Evidence) -> int
     if "culprit" in fields and evidence.native:
         if any(_is(fields["culprit"], frame) for frame in (*named[:1], *own[:1], outcome.culprit or own[0])):
             return 3
+        if _nameless_place(fields["culprit"]) == evidence.native[0]:
+            return 3
         if named[0].function:
             return 0
     managed = [frame for frame in outcome.frames if frame.kind != "native"]
@@ -110,6 +112,10 @@ def _is(wanted: str | Mapping[str, Any], frame: Frame) -> bool:
     wanted = {"function": wanted} if isinstance(wanted, str) else wanted
     if "function" in wanted:
         return wanted["function"] in (frame.function, (frame.function or "").partition("<")[0])
-    if frame.offset is None or not isinstance(offset := wanted.get("offset"), int):
-        return False
-    return wanted.get("library") == frame.library and abs(offset - frame.offset) <= 1  # a call, or where it returns
+    return wanted.get("library") == frame.library and wanted.get("offset") == frame.offset
+
+
+def _nameless_place(wanted: str | Mapping[str, Any]) -> str | None:
+    if isinstance(wanted, str) or not isinstance(offset := wanted.get("offset"), int):
+        return None
+    return page_place(str(wanted.get("library")), offset)

@@ -125,6 +125,7 @@ def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
         "verdict": outcome.verdict.value,
         "signal": outcome.signal if is_steady else None,
         "exception": outcome.exception,
+        "culprit": outcome.culprit.function if is_steady and outcome.culprit and outcome.exception else None,
         "line": outcome.line if outcome.verdict in (Verdict.MISMATCH, Verdict.ERROR) else None,
         "env": dict(case.variables),
     }

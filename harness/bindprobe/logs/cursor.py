@@ -102,6 +102,7 @@ class Log:
 
     def learn_margin(self, prefix: str) -> None:
         """Drop `prefix`, whatever its numbers, from the coming lines if it is a logger's and so starts the next too."""
+        prefix = prefix.removesuffix("* ")  # lldb's mark of the current thread
         if not (1 < len(prefix) < 200 and prefix[-1] in " :|>]" and self.text().startswith(prefix[0])):
             return
         margin = re.compile(re.sub(r"\d+", r"\\d++", re.escape(prefix.rstrip())) + "(?: |$)" * (prefix[-1] == " "))

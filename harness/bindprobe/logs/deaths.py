@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from dataclasses import fields, replace
 
+from bindprobe.blame import suspects
 from bindprobe.logs.causes import fault_cause
 from bindprobe.logs.frames import interleaved
 from bindprobe.logs.reports import Report, Stage
 from bindprobe.outcome import Frame, Outcome, Verdict
 
-_NEXT_TO = 8
-_NEAR = 60
+_NEAR = 12
 _LEAST_TELLING = ("shell", "kernel", "last_words", "glibc", "libstdcxx_terminate", "libcxxabi", "backtrace")
 
 
@@ -57,25 +57,31 @@ class Deaths:
 
 def _follows(earlier: Report, later: Report) -> bool:
     first, second = earlier.outcome, later.outcome
-    gap = later.first_line - earlier.last_line
     if earlier.process and later.process:
         return earlier.process == later.process and (later.stage > earlier.stage or earlier.mark == later.mark)
-    # A handler ends its process by aborting, whatever the fault was. And nothing says why, and then segfaults.
-    agrees = first.signal in (None, second.signal) or second.signal in (None, "SIGABRT")
+    is_next = not later.between
+    # A handler ends its process by aborting, whatever the fault was.
+    agrees = None in (first.signal, second.signal) or first.signal == second.signal
+    agrees |= second.signal == "SIGABRT" and later.stage >= Stage.DEBUGGER and earlier.stage is Stage.HANDLER
     if earlier.stage <= Stage.ECHO and second.signal not in (None, "SIGABRT", "SIGILL", "SIGTRAP"):
-        agrees = gap <= _NEXT_TO and first.log_format != "dmlc"
-    if earlier.stage is Stage.SHELL:  # dmlc's handler first prints what a shell would
-        is_heading = (
-            not (first.frames or earlier.process) and later.stage is Stage.BACKTRACE and first.log_format == "shell"
-        )
-        return is_heading and agrees and gap <= _NEXT_TO
-    if later.stage is Stage.SHELL and first.log_format in ("hs_err", "valgrind", "asan"):
-        return agrees  # Their reports go on long after the stack.
-    if later.stage > earlier.stage or later.stage is Stage.ECHO:
-        return agrees and gap <= _NEAR
+        agrees = is_next and first.log_format != "dmlc"  # Last words are seldom followed by a fault.
+    if earlier.stage is Stage.SHELL:
+        return False
+    if later.stage is Stage.SHELL:  # Some reports go on long after their stack.
+        return agrees and (later.between <= _NEAR or first.log_format in ("hs_err", "valgrind", "asan"))
+    if later.stage is Stage.ECHO:
+        return later.between <= _NEAR
     if later.stage is Stage.LAST_WORDS:  # A check that is logged, and then thrown; or threads that die together.
-        return gap <= _NEXT_TO and earlier.stage <= Stage.ECHO and _is_said_again(first, second)
-    return agrees and gap <= _NEXT_TO and first.log_format != second.log_format
+        return earlier.stage <= Stage.ECHO and later.between <= _NEAR and _is_said_again(first, second)
+    if earlier.stage <= Stage.ECHO and not first.frames:
+        return agrees and (is_next or (later.between <= _NEAR and second.signal == "SIGABRT"))
+    return agrees and is_next and first.log_format != second.log_format and not _contradict(first, second)
+
+
+def _contradict(first: Outcome, second: Outcome) -> bool:
+    """Whether two stacks both name a library's functions, and none in common."""
+    names = [{frame.function for frame in suspects(each.frames)} - {None} for each in (first, second)]
+    return all(names) and not names[0] & names[1]
 
 
 def _is_said_again(first: Outcome, second: Outcome) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
+from bindprobe.blame import suspects
 from bindprobe.logs.causes import signal_named
 from bindprobe.logs.cursor import Log
 from bindprobe.logs.frames import HEX, backtrace_frame, below_handler
-from bindprobe.logs.reports import Format, Report, Stage, crash, stack_of
+from bindprobe.logs.reports import Format, Report, Stage, crash
+from bindprobe.logs.runtimes import printed_stack
 
 _OPENER = re.compile(
     rf"\*\*\* (?P<signal>SIG\w+) (?:\(@(?P<address>{HEX})\) )?received (?:by PID (?P<pid>\d+)|at time)"
@@ -18,6 +20,7 @@ _DETAIL = re.compile(
     rf"Signal: (?P<signal>.+)|Failing at address: (?P<address>{HEX}|\(nil\))|Signal code:|PC: (?P<pc>.*)"
 )
 _DMLC_SIGNAL = re.compile(r"(?:Segmentation fault|Bus error|Floating point exception): \d+$|Fatal Error: .*")
+_HANDLER_FRAMES = 2
 
 
 def _parse(opening: re.Match[str], log: Log) -> Report | None:
@@ -26,7 +29,7 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
     for detail in log.take(_DETAIL.match):
         facts |= {name: value for name, value in detail.groupdict().items() if value}
     first = backtrace_frame(facts.get("frame", ""))
-    stack = stack_of([*filter(None, [first]), *log.take(backtrace_frame, 1)])
+    stack = [*filter(None, [first]), *printed_stack(log)]
     signal = signal_named(facts.get("signal") or (heading[0] if heading else ""))
     if "signal" in facts and not signal:  # SIGTERM gets a backtrace too
         return None
@@ -36,11 +39,16 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
         stack = [top, *stack[next((n + 1 for n, entry in enumerate(stack[:3]) if not entry.frame.function), 0) :]]
     elif top:
         stack = stack[[entry.address for entry in stack].index(top.address) :]
+    is_handler_only = False
+    if not top and not opening[0].startswith(("=", "#")):
+        below = below_handler(stack)
+        is_handler_only = bool(heading) and below == stack and len(stack) <= _HANDLER_FRAMES
+        stack = below if signal or suspects([entry.frame for entry in below]) else stack
     address = facts.get("address", "").replace("(nil)", "0x0") if signal in ("SIGSEGV", "SIGBUS") else ""
     return crash(
         "backtrace",
         Stage.BACKTRACE,
-        below_handler(stack) if signal and not top else stack,
+        [] if is_handler_only else stack,
         process=facts.get("pid"),
         signal=signal,
         fault_address=int(address, 16) if address else None,

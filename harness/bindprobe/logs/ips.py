@@ -94,4 +94,4 @@ def _elements(text: str, name: str) -> Iterator[dict[str, Any]]:
         start = re.compile(r"\s*,\s*").match(text, end)
 
 
-FORMAT = Format(('"bug_type"', '"EXC_'), _OPENER, _parse)
+FORMAT = Format(("bug_type", "EXC_"), _OPENER, _parse)

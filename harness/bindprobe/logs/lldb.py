@@ -13,7 +13,7 @@ from bindprobe.logs.reports import Entry, Format, Report, Stage, crash
 _THREAD = r"thread #(?P<thread>\d+)\b(?:.{0,1000}?stop reason = (?P<reason>.+))?"
 _FRAME = rf"frame #(?P<number>\d{{1,9}}): (?P<at>{HEX})(?: (?P<library>[^`]{{1,200}})`(?P<rest>.*))?"
 _OPENER = re.compile(rf"(?=thread #.*stop reason = ){_THREAD}|(?=frame #\d+: {HEX} \S+`){_FRAME}")
-_LINE = re.compile(rf"(?:[*-] )?(?:{_THREAD}|{_FRAME})|(?P<again>Process \d+ (?:launched|resuming))")
+_LINE = re.compile(rf"(?:[*-] )?(?:{_THREAD}|{_FRAME})|(?P<again>Process \d+ resuming|\(lldb\) (?:r|run)\b)")
 _TAIL = re.compile(
     r"(?: \+ \d+)?(?: at (?P<file>\S+?):(?P<line>\d{1,9})(?::\d+)?)?(?: \[(?:opt|artificial|inlined)\])*$"
 )

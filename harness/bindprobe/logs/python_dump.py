@@ -25,6 +25,7 @@ _HEADING = re.compile(
 _C_FRAME = re.compile(rf"""Binary file ["'](.+?)["'](?:, at (.*?)[+-]({HEX}))? \[({HEX})\]""")
 _SIGNAL = re.compile(r"(?:Segmentation fault|Aborted|Bus error|Illegal instruction|Floating[- ]point exception)\b")
 _COLLECTING = Entry(Frame("native", "gc_collect_main"))
+_OTHER_DUMPS = ("Thread 0x", "Traceback (most recent call first")
 _PATIENCE = 6
 
 
@@ -33,9 +34,7 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
     signal = signal_named(windows or error) if windows or _SIGNAL.match(error or "") else None
     thread, python, native = opening["thread"], [], []
     is_cut = not (error or windows or thread)
-    is_hang = is_cut and any(
-        text.startswith(("Thread 0x", "Traceback (most recent call first")) for text in log.before(3)
-    )
+    is_hang = is_cut and any(text.startswith(_OTHER_DUMPS) for text in log.before(3))
     if is_hang or (windows and not signal):  # Windows tells Python of exceptions that are then handled, too.
         stack_of(log.take(lambda text: _frame(text) or (_COLLECTING if _HEADING.search(text) else None), 2))
         return None

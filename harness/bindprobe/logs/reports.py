@@ -17,6 +17,7 @@ from bindprobe.outcome import Event, Frame, Outcome, Verdict
 
 MAX_FRAMES = 20_000
 _KEPT_FRAMES = 200
+_RUNAWAY, _SURELY_RUNAWAY = 10, 200
 _PAGE = 0x1000
 _MISTAKES = {"use-after-free": "used", "double-free": "freed again", "invalid-free": "wrongly freed"}
 
@@ -55,6 +56,8 @@ class Report:
     """Whether the innermost frames were cut off."""
     first_line: int = 0
     last_line: int = 0
+    between: int = 0
+    """How many lines of other text lie between the report before and this one."""
     test: str | None = None
     """The test that a runner says was running."""
 
@@ -83,6 +86,8 @@ def crash(
     stack = stack[len(stack) - len(frames) :]
     outcome = Outcome(Verdict.CRASH, frames=_kept(frames), log_format=log_format, **fields)
     cause = outcome.cause or fault_cause(outcome.signal, outcome.signal_code, outcome.fault_address)
+    if outcome.signal == "SIGSEGV" and cause in (None, "invalid-address") and _is_runaway(outcome.frames):
+        cause = "stack-overflow"
     verdict = Verdict.OUT_OF_MEMORY if cause == "out-of-memory" else Verdict.CRASH
     own = next((entry for entry in stack if suspects([entry.frame])), None)
     site = own.address % _PAGE if own and own.address is not None else None
@@ -108,3 +113,10 @@ def story_of(
 
 def _kept(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     return fold_recursion(frames)[:_KEPT_FRAMES]
+
+
+def _is_runaway(frames: Sequence[Frame]) -> bool:
+    """Whether a stack is in very deep recursion, or in recursion for as far as the log shows it."""
+    turns = max((frame.repeats or 0 for frame in frames[:_KEPT_FRAMES]), default=0)
+    cycle = {frame.function or frame.library for frame in frames if frame.repeats}
+    return turns >= _SURELY_RUNAWAY or (turns >= _RUNAWAY and (frames[-1].function or frames[-1].library) in cycle)

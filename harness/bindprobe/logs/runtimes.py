@@ -49,7 +49,12 @@ def backtrace(log: Log, patience: int = 1) -> list[Entry]:
             return []
     else:
         return []
-    return stack_of(log.take(backtrace_frame, 1))
+    return printed_stack(log)
+
+
+def printed_stack(log: Log) -> list[Entry]:
+    is_numbered = log.text().startswith("#")  # If it is not, a frame that is belongs to a debugger's backtrace.
+    return stack_of(log.take(lambda text: backtrace_frame(text) if is_numbered or text[0] != "#" else None, 1))
 
 
 def _parse(opening: re.Match[str], log: Log) -> Report | None:

@@ -39,7 +39,7 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
         for section in log.take(_SECTION.match, 6 * _PATIENCE):
             if section["end"]:
                 break
-            stacks[section.lastgroup] = stack_of(log.take(numbered_frame, 1))
+            stacks[section.lastgroup] = stack_of(log.take(numbered_frame))
     else:
         stack = (
             [entry] if (entry := numbered_frame(f"#0 0x0 in {opening['function'] or ''} {opening['place']}")) else []

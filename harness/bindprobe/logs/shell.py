@@ -21,7 +21,7 @@ _OPENER = re.compile(
     rf"""^(?:\S{{1,300}}:\ line\ \d+:\ (?P<pid>\d+)\ |\[\d+\][+-]?\ (?:\d+\ )?
           |\+\ |make\S*:\ \*\*\*\ \[.*\]\ )
           (?P<job>{_DEATH.replace(" ", "[ ]")})
-      | ^(?P<bare>{_DEATH.replace(" ", "[ ]")})(?::\ \d+)?$
+      | ^(?:Fatal\ Error:\ )?(?P<bare>{_DEATH.replace(" ", "[ ]")})(?::\ \d+)?$
       | (?P<dumped>{_DEATH.replace(" ", "[ ]")})\ ?\(core\ dumped\)(?:$|\ (?:\S*python|java|\.?/))
       | ^(?:zsh:\ |(?:\[\d+\]\ )?(?:\+\ )?(?P<zsh_pid>\d+)\ )(?P<zsh>{_ZSH_DEATH.replace(" ", "[ ]")})\ \S
       | ^fish:\ .*\ terminated\ by\ signal\ (?P<fish>SIG\w+)
@@ -40,6 +40,8 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
         return crash(
             "kernel", Stage.SUMMARY, stack, process=opening["kernel_pid"], signal="SIGSEGV", fault_address=address
         )
+    if opening["bare"] and log.text().startswith("Stack trace"):  # the heading of a handler's backtrace
+        return None
     if opening["later"]:
         status = int(opening["status"])
         windows = f"{status & 0xFFFFFFFF:x}"

@@ -72,8 +72,8 @@ def _duplicates(groups: Sequence[list[Resource]]) -> Iterator[Outcome]:
         )
 
 
-def _version(resource: Resource) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", resource.release[1])] if resource.release else []
+def _version(resource: Resource) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", resource.release[1]))) if resource.release else ()
 
 
 def _mismatches(winners: Sequence[Resource]) -> Iterator[Outcome]:

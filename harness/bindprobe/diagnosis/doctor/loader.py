@@ -123,9 +123,8 @@ class Loader:
         if found := self._search(name, folders):
             return found
         # Packages load such a library by its path first, so the copy nearest to its user is the likeliest.
-        spares = sorted(
-            self.spares_named(name), key=lambda path: -len(os.path.commonpath([path, os.path.abspath(user)]))
-        )
+        place = os.path.abspath(user)
+        spares = sorted(self.spares_named(name), key=lambda path: -len(os.path.commonpath([path, place])))
         return self._first([*spares, *_system_libraries().get(name, ())]) or self._search(name, _DEFAULT_FOLDERS)
 
     def _search(self, name: str, folders: tuple[str, ...]) -> str | None:
