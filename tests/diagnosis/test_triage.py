@@ -144,7 +144,8 @@ def test_known_bugs_are_named_with_their_fixes(tmp_path):
 
 
 def test_a_projects_own_reproducers_are_known(tmp_path):
-    manifest = '[[expect]]\nwith = ["mesh==1"]\nverdict = "crash"\nculprit = "load"\n[[expect]]\nwith = ["mesh==2"]\nverdict = "ok"'
+    manifest = '[[expect]]\nwith = ["mesh==1"]\nverdict = "crash"\nculprit = "load"\n'
+    manifest += '[[expect]]\nwith = ["mesh==2"]\nverdict = "ok"'
     reproducer(tmp_path / "corpus/mesh/null-mesh", manifest)
     write(tmp_path / "reproducers/broken/reproducer.toml", "title =")
     done = cli("triage", "-", input=gdb("memcpy", "load"), cwd=tmp_path)
@@ -209,7 +210,8 @@ def test_markdown_has_each_group_once():
 
 
 def test_it_needs_nothing_of_linux(tmp_path):
-    start = "import sys, click, rich.console, subprocess, socket; sys.modules.update(dict.fromkeys(['pystack', 'fcntl', 'resource', 'psutil']))"
+    start = "import sys, click, rich.console, subprocess, socket"
+    start += "; sys.modules.update(dict.fromkeys(['pystack', 'fcntl', 'resource', 'psutil']))"
     start += "; from bindprobe.cli import main; main()"
     done = subprocess.run(
         [sys.executable, "-c", start, "triage", LABELLED, "--report", tmp_path], capture_output=True, text=True
