@@ -25,7 +25,7 @@ _HANDLER_FRAMES = 2
 
 def _parse(opening: re.Match[str], log: Log) -> Report | None:
     facts = {name: value for name, value in opening.groupdict().items() if value}
-    heading = next(filter(None, map(_DMLC_SIGNAL.match, log.before(4)[:2])), None)
+    heading = next(filter(None, map(_DMLC_SIGNAL.match, log.before(8)[:2])), None)
     for detail in log.take(_DETAIL.match):
         facts |= {name: value for name, value in detail.groupdict().items() if value}
     first = backtrace_frame(facts.get("frame", ""))

@@ -41,6 +41,7 @@ class Measurement:
 
     def run(self, deadline: float) -> dict[str, Any]:
         native.meter.smallest_recorded = origins.LARGE
+        gc.enable()  # Garbage would otherwise pile up in step with the batches, and leave the heap ever larger.
         self._sample()
         while not self._is_settled(self._has_run(((_PATIENCE, 0),))) and not self._has_leak():
             seconds = min(_LONGEST_BATCH, deadline - time.monotonic())
