@@ -51,7 +51,7 @@ _EMBEDDED_FUNCTION = re.compile(
       | _?Py(?:Type_HasFeature|Object_TypeCheck)$
       | _*mem(?:cpy|move|set|cmp)(?:_chk)?$ | _mm\d*_
       | dmlc::(?:LogMessageFatal|StackTrace) | google::(?:LogMessage|logging_fail|DumpStackTrace)
-      | absl::\w*(?:::)?log_internal:: | StubRoutines:: | BufferBlob:: | RuntimeStub::
+      | absl::\w*(?:::)?log_internal:: | JNIEnv_:: | StubRoutines:: | BufferBlob:: | RuntimeStub::
       | (?:[\w:]|\(anonymous\ namespace\))*(?:Failure|Fatal|Crash)SignalHandler$""",
     re.VERBOSE,
 )

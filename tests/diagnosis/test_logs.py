@@ -257,3 +257,9 @@ def test_no_damage_breaks_a_parser(name, place, dropped, inserted, ending):
     reports = read("\n".join(lines).encode(errors="replace") + ending)
     assert len(signatures([evidence_of(report) for report in reports])) == len(reports)
     assert all(report.outcome.verdict.is_finding and report.first_line > 0 for report in reports)
+
+
+def test_an_hs_err_files_two_stacks_become_one():
+    (report,) = read(TEXTS["a03.log"])
+    java = [frame.function.rpartition(".")[2] for frame in report.outcome.frames if frame.kind == "java"]
+    assert java == ["resizeCanvas", "run", "main"]

@@ -70,7 +70,7 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
     while fact and not fact["end"]:
         facts = {name: value for name, value in fact.groupdict().items() if value} | facts
         if fact["stack"]:
-            stacks[fact["stack"]] = stack_of(log.take(_frame, 1))
+            stacks[fact["stack"]] = stack_of(log.take(_frame))
         elif fact["problem"] == "" and _frame(problem := log.text().removeprefix("#").strip()):
             facts.setdefault("problem", problem)
         in_file = "section" in facts or stacks
