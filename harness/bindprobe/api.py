@@ -36,13 +36,16 @@ def run(
     memory: int | str | None = None,
     repeat: int = 1,
     guard: bool = False,
+    maven: Iterable[str] = (),
+    classpath: str | None = None,
+    jdk: StrPath | None = None,
 ) -> Outcome:
     """Run a script, or with no script the command `args`, in a disposable process, as `bindprobe run` does.
 
     `requirements` and `overrides` are `--with` and `--override`. Raises UsageError for bad input. What cannot be
     run, such as a release that does not install, gives the verdict `unchecked`.
     """
-    environment = _environment(requirements, overrides, python, reference)
+    environment = _on_jvm(_environment(requirements, overrides, python, reference), maven, classpath, jdk)
     case = _case(script, args, environment, env, cwd, timeout, memory)
     return advise(run_case(guarded(case) if guard else case, repeat))
 
@@ -81,10 +84,15 @@ def diff(
     cwd: StrPath | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     memory: int | str | None = None,
+    maven: Iterable[str] = (),
+    classpath: str | None = None,
+    jdk: StrPath | None = None,
+    twin: StrPath | None = None,
 ) -> Outcome:
     """Compare what a script prints on the target and on the reference engine, or `against` another release."""
-    case = _case(script, args, _environment(requirements, overrides, python, reference), env, cwd, timeout, memory)
-    return advise(diff_case(case, _words(against), Tolerance(rtol, atol)))
+    environment = _on_jvm(_environment(requirements, overrides, python, reference), maven, classpath, jdk)
+    case = _case(script, args, environment, env, cwd, timeout, memory)
+    return advise(diff_case(case, _words(against), Tolerance(rtol, atol), None if twin is None else Path(twin)))
 
 
 def replay(
@@ -113,6 +121,7 @@ def doctor(
     args: Iterable[StrPath] = (),
     *,
     classpath: str | None = None,
+    maven: Iterable[str] = (),
     requirements: Iterable[StrPath] = (),
     overrides: Iterable[StrPath] = (),
     python: StrPath | None = None,
@@ -123,7 +132,7 @@ def doctor(
     """One outcome for each conflict between native libraries, as `bindprobe doctor` finds them."""
     from bindprobe.diagnosis.doctor.examination import examine
 
-    environment = replace(_environment(requirements, overrides, python, False), classpath=classpath)
+    environment = _on_jvm(_environment(requirements, overrides, python, False), maven, classpath, None)
     return examine(_case(script, args, environment, env, cwd, timeout, None)).outcomes
 
 
@@ -133,6 +142,10 @@ def _environment(
     return Environment(
         _words(requirements), _words(overrides), None if python is None else os.fspath(python), reference
     )
+
+
+def _on_jvm(environment: Environment, maven: Iterable[str], classpath: str | None, jdk: StrPath | None) -> Environment:
+    return replace(environment, maven=_words(maven), classpath=classpath, jdk=None if jdk is None else os.fspath(jdk))
 
 
 def _case(

@@ -15,3 +15,11 @@ class UsageError(BindprobeError):
 
 class CannotCheck(BindprobeError):
     """Something that a check needs is missing, so the code under test was not judged."""
+
+
+class DoesNotCompile(CannotCheck):
+    """A Java case that javac refuses. It becomes an `error`, as a syntax error in Python does."""
+
+    def __init__(self, output: str, line: int | None) -> None:
+        super().__init__(output)
+        self.line = line

@@ -37,7 +37,10 @@ class Frame:
     file: str | None = None
     line: int | None = None
     offset: int | None = None
-    """Bytes from the library's load address: all that identifies a frame in a stripped library."""
+    """Bytes from the library's load address: all that identifies a frame in a stripped library.
+
+    In a Java frame from an hs_err file, the index into the method's bytecode.
+    """
     repeats: int | None = None
     """In folded recursion, how often the cycle that this frame belongs to was on the stack."""
 

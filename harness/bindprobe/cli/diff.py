@@ -13,6 +13,7 @@ from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, OutputOptio
 @click.command("diff", cls=KeepsArguments)
 @click.argument("script", type=PATH)
 @click.option("--against", multiple=True, metavar="REQ", help="Compare with this release, not the reference engine.")
+@click.option("--twin", type=PATH, metavar="SCRIPT", help="Run this on the other side, as Python for a Java case.")
 @click.option("--rtol", default=1e-4, show_default=True, help="How far numbers may differ, as a share of their size.")
 @click.option("--atol", default=1e-5, show_default=True, help="How far they may differ on top of that.")
 @case_options
@@ -21,6 +22,7 @@ def command(
     script: Path,
     args: tuple[str, ...],
     against: tuple[str, ...],
+    twin: Path | None,
     rtol: float,
     atol: float,
     where: CaseOptions,
@@ -33,5 +35,5 @@ def command(
     from bindprobe.reproducers.printed import Tolerance
 
     output.prepare(how)
-    outcome = diff_case(where.case(script, args), against, Tolerance(rtol, atol))
+    outcome = diff_case(where.case(script, args), against, Tolerance(rtol, atol), twin)
     output.finish(Document("diff", [advise(outcome)]), how)

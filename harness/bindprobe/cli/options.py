@@ -28,7 +28,9 @@ class CaseOptions:
     overrides: tuple[str, ...]
     python: str | None
     reference: bool
+    maven: tuple[str, ...]
     classpath: str | None
+    jdk: str | None
     assignments: tuple[str, ...]
     cwd: Path | None
     timeout: float | None
@@ -36,7 +38,9 @@ class CaseOptions:
 
     @property
     def environment(self) -> Environment:
-        return Environment(self.requirements, self.overrides, self.python, self.reference, (), self.classpath)
+        return Environment(
+            self.requirements, self.overrides, self.python, self.reference, self.maven, self.classpath, self.jdk
+        )
 
     @property
     def variables(self) -> dict[str, str]:
@@ -89,7 +93,9 @@ case_options = _group(
         option("--override", "overrides", multiple=True, metavar="REQ", help="Beat a pin in a wheel's metadata."),
         option("--python", metavar="VERSION|PATH", help="The interpreter. Default: the active environment's."),
         option("--reference", is_flag=True, help="Put the reference engine in the place of the library."),
-        option("--classpath", metavar="CP", help="A JVM class path."),
+        option("--maven", multiple=True, metavar="GROUP:ARTIFACT:VERSION", help="Put this on the JVM's class path."),
+        option("--classpath", metavar="CP", help="Jars and folders, which come before those of --maven."),
+        option("--jdk", metavar="VERSION|PATH", help="The JDK. Default: that of JAVA_HOME, or on the PATH."),
         option("--env", "assignments", multiple=True, metavar="NAME=VALUE", help="Set an environment variable."),
         option("--cwd", type=PATH, metavar="DIR", help="The working directory."),
         option("--timeout", type=float, metavar="SECONDS", help="When a case counts as hung. Default: 60."),

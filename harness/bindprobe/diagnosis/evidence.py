@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from bindprobe.blame import is_evaluator, suspects
+from bindprobe.logs.java import is_platform
 from bindprobe.logs.reports import Report
 from bindprobe.outcome import Frame, Outcome
 from bindprobe.signature import STATED_CAUSES, masked, place_of
@@ -28,7 +29,6 @@ _MANAGED_HELPER = re.compile(
     r"(?:^|\.)_*(?:\w+_)?(?:call|invoke|wrapper|wrapped|inner|dispatch|apply|execute|impl|check_?[Cc]all)\w*$|^<lambda>$"
 )
 _STANDARD_FILE = re.compile(r"^<frozen |[/\\](?:lib[/\\]python[\d.]+t?|Lib)[/\\](?!.*-packages[/\\])")
-_STANDARD_CLASS = re.compile(r"javax?\.|jdk\.|sun\.|com\.sun\.jna\.|com\.kenai\.jffi\.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,8 +128,7 @@ def _managed(frames: Sequence[Frame]) -> tuple[str, ...]:
     own = [
         frame
         for frame in frames
-        if frame.kind != "native"
-        and not (_STANDARD_FILE.search(frame.file or "") or _STANDARD_CLASS.match(frame.function or ""))
+        if frame.kind != "native" and not (_STANDARD_FILE.search(frame.file or "") or is_platform(frame))
     ]
     if own and own[0].function == "<module>" and "-packages" not in (own[0].file or ""):
         return ()  # Many a report has a line 3 of test.py.

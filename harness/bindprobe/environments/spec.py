@@ -19,6 +19,8 @@ class Environment:
     reference: bool = False
     maven: tuple[str, ...] = ()
     classpath: str | None = None
+    jdk: str | None = None
+    """A major version, or the folder of a JDK."""
 
     def __post_init__(self) -> None:
         if self.reference and (self.requirements or self.python):
@@ -33,12 +35,14 @@ class Environment:
         names = [Path(name).name if name.endswith(".whl") else name for name in (*self.requirements, *self.maven)]
         if names:
             return " ".join(names)
+        if self.classpath or self.jdk:
+            return f"JDK {self.jdk}" if self.jdk else "class path"
         return f"Python {self.python}" if self.python else "active environment"
 
     def flags(self) -> list[str]:
         """The command-line options that ask for this environment."""
         repeated = {"--with": self.requirements, "--override": self.overrides, "--maven": self.maven}
-        single = {"--python": self.python, "--classpath": self.classpath}
+        single = {"--python": self.python, "--classpath": self.classpath, "--jdk": self.jdk}
         flags = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
         flags += [word for flag, value in single.items() if value for word in (flag, value)]
         return [*flags, "--reference"] if self.reference else flags

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from bindprobe.environments.python import interpreter, variables_for
-from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import UsageError
 from bindprobe.files import decoded, read_bytes
-from bindprobe.isolation.case import Case
+from bindprobe.isolation.case import Case, is_java
 from bindprobe.isolation.messages import Launch
 from bindprobe.isolation.session import SOURCE_ROOT
 from bindprobe.outcome import Script
@@ -23,8 +24,6 @@ def read_script(path: Path) -> tuple[Script, bytes | str]:
     """A script as it is shown, and as the worker compiles it."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder, not a script. For reproducer folders, use `bindprobe replay`.")
-    if path.suffix == ".java":
-        raise CannotCheck("This version of bindprobe runs only Python scripts. Try `bindprobe run -- java FILE`.")
     data = read_bytes(path, MAX_SCRIPT_BYTES)
     text, encoding = decoded(data)
     if "\0" in text:
@@ -41,17 +40,31 @@ def job_for(path: str, source: bytes | str, args: Sequence[str] = ()) -> dict[st
     return {"path": path, "folder": folder, "source": source, "args": list(args), "hooks": []}
 
 
-def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
+def launch_script(case: Case, script: Script, source: bytes | str, scratch: Path) -> Launch:
+    if not is_java(script.path):
+        return launch_for(case, job_for(script.path, source, case.args), scratch)
+    from bindprobe.isolation import java
+
+    if case.environment.reference:
+        raise UsageError("The reference engine runs Python. To compare a Java case with it, give `diff` a --twin.")
+    return launch_for(case, None, scratch, java.command_for(script, case.args, case.environment, scratch), script)
+
+
+def launch_for(
+    case: Case, job: dict[str, Any] | None, scratch: Path, command: Sequence[str] = (), java: Script | None = None
+) -> Launch:
     """Builds the case's environment if need be, and raises CannotCheck if that fails."""
     environment = case.environment
-    if environment.maven or environment.classpath:
-        raise CannotCheck("This version of bindprobe cannot run with `maven` or `classpath`.")
     python = interpreter(environment)
     variables = variables_for(environment, python)
     variables["PYTHONUNBUFFERED"] = "1"  # Output from just before a crash is the most useful.
 
-    command = [str(python), str(TARGET / "worker.py")] if job else list(case.args)
+    if environment.maven or environment.classpath or environment.jdk:
+        variables |= _java_variables(environment, variables.get("PATH", os.defpath))
+
+    command = [str(python), str(TARGET / "worker.py")] if job else list(command or case.args)
     launch = Launch(command, variables | dict(case.variables), os.path.abspath(case.cwd or "."), case.limits, job)
+    launch.java = java
     if environment.reference:
         if job is None:
             raise UsageError("The reference engine can stand in only under a script, not under a command.")
@@ -59,3 +72,14 @@ def launch_for(case: Case, job: dict[str, Any] | None, scratch: Path) -> Launch:
     for instrument in case.instruments:
         instrument.prepare(launch, scratch)
     return launch
+
+
+def _java_variables(environment: Environment, path: str) -> dict[str, str]:
+    """For a JVM that a command or a Python script starts."""
+    from bindprobe.environments import jdk, maven
+
+    variables = {"CLASSPATH": os.pathsep.join(entries)} if (entries := maven.classpath(environment)) else {}
+    if environment.jdk:
+        home = jdk.find(environment.jdk)
+        variables |= {"JAVA_HOME": str(home), "PATH": os.pathsep.join([str(home / "bin"), path])}
+    return variables

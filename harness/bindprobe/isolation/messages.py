@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bindprobe.outcome import Thread
+from bindprobe.outcome import Outcome, Script, Thread
 
 Examiner = Callable[[int, int | None], object]
 """Called in the monitor with the id of a thread that is stopped at a fault, and the fault's address, if any.
@@ -34,6 +34,8 @@ class Launch:
     """For a command that starts the worker: the script and its hooks."""
     serve: bool = False
     """Whether the job only sets up a fork server."""
+    java: Script | None = None
+    """The source that the command runs, if it is a Java case."""
     examiners: list[Examiner] = field(default_factory=list)
 
     def add_hook(self, path: object, **options: object) -> None:
@@ -59,6 +61,8 @@ class Signal:
     overflowed_stack: bool = False
     child: str | None = None
     """The name of the process, if it was not the case's own."""
+    report: Outcome | None = None
+    """What a JVM's own error file said."""
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.errors import CannotCheck, DoesNotCompile, UsageError
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.session import Session, open_session
 from bindprobe.outcome import Outcome, Verdict
@@ -34,12 +34,20 @@ def run_case(case: Case, repeat: int = 1, prefer: Callable[[Outcome], bool] = la
 
 def _run_into(tally: Tally, case: Case, repeat: int, session: Session) -> None:
     # Imported here, while the monitor starts up beside us, and never where cases cannot run.
-    from bindprobe.isolation.launching import job_for, launch_for, read_script
-    from bindprobe.isolation.verdicts import judge
+    from bindprobe.isolation.launching import launch_for, launch_script, read_script
+    from bindprobe.isolation.verdicts import judge, refused_by_compiler
 
     script, source = read_script(case.script) if case.script else (None, b"")
     for _ in range(repeat):
-        launch = launch_for(case, job_for(script.path, source, case.args) if script else None, session.scratch)
+        try:
+            launch = (
+                launch_script(case, script, source, session.scratch)
+                if script
+                else launch_for(case, None, session.scratch)
+            )
+        except DoesNotCompile as error:
+            tally.add(refused_by_compiler(error, case, script))
+            return
         outcome = judge(session.ask(launch), case, script, session.scratch)
         tally.add(outcome)
         if outcome.verdict is Verdict.UNCHECKED:

@@ -172,7 +172,7 @@ class Tracer:
             del self._handling[tid]
             handling = None
 
-        pid, ignored, caught = _disposition(tid, number)
+        pid, ignored, caught = disposition(tid, number)
         fault = handling.fault if handling else Fault(pid, tid, number, *ptrace.signal_details(tid), registers)
         if not (ignored or caught) or (handling and handling.retries >= _MAX_RETRIES) or self.is_fatal(fault):
             return self._crashed(fault)
@@ -193,7 +193,7 @@ class Tracer:
         self.crash = self.crash or fault
 
 
-def _disposition(tid: int, number: int) -> tuple[int, bool, bool]:
+def disposition(tid: int, number: int) -> tuple[int, bool, bool]:
     """A thread's process, and whether that ignores or catches a signal."""
     with open(f"/proc/{tid}/status", "rb") as status:
         fields = _STATUS.search(status.read())

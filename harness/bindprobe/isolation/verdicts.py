@@ -10,11 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.blame import fold_recursion
-from bindprobe.isolation.case import Case
+from bindprobe.errors import DoesNotCompile
+from bindprobe.isolation.case import Case, is_java
 from bindprobe.isolation.messages import Ending, Signal
 from bindprobe.logs.causes import fault_cause
+from bindprobe.logs.java import uncaught
 from bindprobe.logs.last_words import LastWords, last_words
-from bindprobe.outcome import Frame, Outcome, Script, Verdict
+from bindprobe.outcome import Frame, Outcome, Script, Thread, Verdict
 from bindprobe.signature import signed
 
 _SENDER_CODES = {0: "SI_USER", -1: "SI_QUEUE", -6: "SI_TKILL", 0x80: "SI_KERNEL"}
@@ -56,14 +58,17 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         outcome = replace(outcome, verdict=Verdict.HANG, cause=cause, message=message, threads=tuple(ending.threads))
     elif ending.signal:
         outcome = _crash(outcome, ending.signal)
-    elif script and not ending.started:
+    elif script and not (ending.started or is_java(script.path)):
         reason = f"The interpreter did not start the script; it must be CPython 3.8 or later.\n{ending.stderr[-2000:]}"
         outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=reason.strip())
     elif ending.exit_code:
         outcome = _error(outcome, ending)
 
     if outcome.verdict is not Verdict.OK:
-        stacks = [outcome.frames, *(thread.frames for thread in ending.threads)]
+        threads = ending.threads
+        if script and is_java(script.path):
+            outcome, threads = _in_java_source(outcome, ending, case, script, scratch)
+        stacks = [outcome.frames, *(thread.frames for thread in threads)]
         files = [script.path] if script else [os.path.abspath(Path(case.cwd or ".", word)) for word in case.args]
         outcome = replace(outcome, line=_script_line(stacks, [*files, *case.args]) or ending.line)
     for message in ending.recorded("unsupported")[:1]:
@@ -74,11 +79,28 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
     return signed(replace(outcome, runs=int(checked), failures=int(outcome.verdict.is_finding)))
 
 
+def refused_by_compiler(error: DoesNotCompile, case: Case, script: Script | None) -> Outcome:
+    outcome = Outcome(Verdict.ERROR, case.source, exception="CompileError", message=str(error), line=error.line)
+    return signed(replace(outcome, environment=case.environment.label, script=script))
+
+
+def _in_java_source(
+    outcome: Outcome, ending: Ending, case: Case, script: Script, scratch: Path
+) -> tuple[Outcome, list[Thread]]:
+    from bindprobe.isolation.java import located
+
+    threads = [replace(each, frames=located(each.frames, script, case.environment, scratch)) for each in ending.threads]
+    frames = threads[0].frames if threads else located(outcome.frames, script, case.environment, scratch)
+    return replace(outcome, frames=frames, threads=tuple(threads) if outcome.threads else ()), threads
+
+
 def _crash(outcome: Outcome, signal: Signal) -> Outcome:
     name = _name(signal.number)
     code = code_name(name, signal.code)
     address = signal.address if signal.code and 0 < signal.code < 0x80 else None
     words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in _DELIBERATE else None
+    if signal.report and signal.report.cause in ("fatal-error", "out-of-memory"):
+        words = LastWords(signal.report.cause, None, signal.report.message)
     words = words or LastWords(None)
     cause = "stack-overflow" if signal.overflowed_stack else words.cause or fault_cause(name, code, address)
     return replace(
@@ -102,6 +124,10 @@ def _error(outcome: Outcome, ending: Ending) -> Outcome:
             return replace(outcome, frames=frames, message=exited if message.lstrip("-").isdigit() else message)
         verdict = Verdict.OUT_OF_MEMORY if "MemoryError" in ancestors else Verdict.ERROR
         return replace(outcome, verdict=verdict, exception=ancestors[0], message=message or None, frames=frames)
+    if thrown := uncaught(ending.stderr):
+        verdict = Verdict.OUT_OF_MEMORY if thrown.type == "java.lang.OutOfMemoryError" else Verdict.ERROR
+        frames = fold_recursion(thrown.frames)
+        return replace(outcome, verdict=verdict, exception=thrown.type, message=thrown.message, frames=frames)
     if outcome.script is None:  # a command, which has no worker to ask
         for exception, message in _TRACEBACK_END.findall(ending.stderr)[-1:]:
             return replace(outcome, exception=exception, message=message or None)

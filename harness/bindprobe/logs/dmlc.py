@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bindprobe.logs.cursor import Log
 from bindprobe.logs.frames import interleaved, python_frame
+from bindprobe.logs.java import java_frame
 from bindprobe.logs.reports import Format, Report, Stage, crash
 from bindprobe.logs.runtimes import backtrace
 from bindprobe.outcome import Frame
@@ -17,7 +18,6 @@ _OPENER = re.compile(
     rf"|Error: (?:Error in operator \S+ )?\[\d\d:\d\d:\d\d\] {_PLACE.replace('place', 'logged')}(?P<said>.*)"
 )
 _NATIVE_PLACE = re.compile(r'File "([^"]+\.(?:h|hh|hpp|cc|cpp|cu|cuh))", line (\d+)$')
-_JAVA = re.compile(r"at (?:[\w.@]+/)*([\w.$<>]+)\((?:([\w.]+):(\d{1,9}))?")
 _TRACEBACK_LINES = 200
 
 
@@ -29,7 +29,7 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
     stack = backtrace(log, patience=8)
     if not (stack or (place and opening["words"])):
         return None
-    java = [Frame("java", at[1], None, at[2], int(at[3]) if at[3] else None) for at in log.take(_JAVA.match, 1)]
+    java = list(log.take(java_frame, 1))
     message = ": ".join(filter(None, [place, opening["words"] or opening["said"]]))
     report = crash("dmlc", Stage.LAST_WORDS, stack, cause="assertion", message=message)
     frames = interleaved(report.outcome.frames, java[:200] or (_traceback(before) if "Error" in opening.string else []))

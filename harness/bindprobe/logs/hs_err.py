@@ -35,7 +35,7 @@ _BANNER_PATIENCE = 12
 _SECTION_PATIENCE = 600
 _NATIVE = re.compile(rf"[CV] (?:\[(?P<library>.+?)\+(?P<offset>{HEX})\] ?(?P<symbol>.*)|{HEX}.*)")
 _SOURCE = re.compile(r" \(([^()]+):(\d{1,9})\)$")
-_JAVA = re.compile(r"[jJA] (?:\d+ ?[%!]? )?(?:(?:[cC][12]|jvmci|JVMCI) )?([^\s(]+)\(")
+_JAVA = re.compile(r"[jJA] (?:\d+ ?[%!]? )?(?:(?:[cC][12]|jvmci|JVMCI) )?([^\s(]+)\((?:\S*\+(\d{1,9})\b)?")
 _STUB = re.compile(r"v ~(\w+::\w+)?")
 _MAPPING = re.compile(
     rf"[0-9a-f]+-[0-9a-f]+ [-rwxps]{{4}} \w+ \S+ \d+ (?P<linux>/.+)|{HEX}(?: - {HEX})? (?P<other>(?:/|\w:\\|\\\\).+)"
@@ -123,7 +123,7 @@ def _frame(text: str) -> Entry | None:
         file, line = source.groups() if source else (None, None)
         return native(symbol, match["library"], offset=match["offset"], file=file, line=line)
     if match := _JAVA.match(text):
-        return Entry(Frame("java", match[1]))
+        return Entry(Frame("java", match[1], offset=int(match[2]) if match[2] else None))
     if match := _STUB.match(text):
         return Entry(Frame("native", match[1]))
     return None

@@ -11,7 +11,7 @@ from bindprobe.outcome import Frame
 
 def trimmed(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     """Up to the outermost frame of a library or, if there is none, up to the interpreter's loop."""
-    frames = [frame for frame in frames if not is_ours(frame)]
+    frames = [frame for frame in frames if frame.library and not is_ours(frame)]
     if kept := list(dropwhile(is_runtime, reversed(frames))):
         return tuple(reversed(kept))
     return tuple(takewhile(lambda frame: not (frame.function or "").startswith("_PyEval_"), frames))

@@ -10,7 +10,7 @@ from typing import Any
 
 from bindprobe.blame import culprit
 from bindprobe.errors import UsageError
-from bindprobe.isolation.case import Case, Instrument, as_argument
+from bindprobe.isolation.case import Case, Instrument, as_argument, is_java
 from bindprobe.isolation.messages import Ending, Launch
 from bindprobe.isolation.supervisor import run_case
 from bindprobe.memory.frames import trimmed
@@ -35,6 +35,8 @@ def split_target(target: Path) -> tuple[Path, str]:
 
 
 def measured(case: Case, function: str = DEFAULT_FUNCTION) -> Case:
+    if is_java(case.script):
+        raise UsageError("`leaks` measures Python functions, and this is a Java case.")
     if not function.isidentifier():
         raise UsageError(f"{function!r} is not the name of a function. Write SCRIPT:FUNCTION, such as case.py:step.")
     return replace(case, instruments=(*case.instruments, _Meter(function)))

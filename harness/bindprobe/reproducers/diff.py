@@ -9,10 +9,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from bindprobe.environments import maven
 from bindprobe.environments.requirements import name_of
 from bindprobe.environments.spec import Environment
 from bindprobe.errors import UsageError
-from bindprobe.isolation.case import Case, Instrument
+from bindprobe.isolation import java
+from bindprobe.isolation.case import Case, Instrument, is_java
 from bindprobe.isolation.messages import Ending, Launch
 from bindprobe.isolation.supervisor import run_case
 from bindprobe.outcome import Difference, Outcome, Verdict
@@ -23,7 +25,7 @@ RERUNS = 3
 _CONTEXT_LINES = 3
 _MAX_WIDTH = 2000
 _HOOK = Path(__file__).parents[1] / "isolation/target/printing.py"
-_NOT_INSTALLED = ("ModuleNotFoundError", "ImportError")
+_NOT_INSTALLED = ("ModuleNotFoundError", "ImportError", "CompileError")
 # The engine refuses a script with other types. Where the real library gets past the same line, these are its own gaps.
 _GAPS = ("AttributeError", "KeyError", "NameError", "NotImplementedError", "TypeError")
 
@@ -32,14 +34,17 @@ class Printing(Instrument):
     """Keeps what the script itself printed in the last run, in pieces, each with the script's line."""
 
     def __init__(self, *, masks_errors: bool) -> None:
-        self._masks_errors = masks_errors
+        self._masks_errors, self._is_java = masks_errors, False
         self.pieces: list[tuple[bytes, int | None]] = []
 
     def prepare(self, launch: Launch, scratch: Path) -> None:
         launch.add_hook(_HOOK, masks_errors=self._masks_errors)
+        self._is_java = bool(launch.java)
+        if launch.java:
+            launch.command = java.through_runner(launch.command, launch.java, scratch)
 
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
-        self.pieces = ending.recorded("printed")
+        self.pieces = java.printed(scratch) if self._is_java else ending.recorded("printed")
         if ending.recorded("overflow") and outcome.verdict in (Verdict.OK, Verdict.ERROR):
             return _unchecked(
                 outcome, "The script printed more than can be compared: about 40 MB, or a million writes."
@@ -65,7 +70,7 @@ class Run:
         """The top-level line at which the script stopped."""
         if not self.outcome.verdict.is_finding:
             return math.inf
-        return next((frame.line or 0 for frame in reversed(self.outcome.frames) if frame.kind == "python"), 0)
+        return next((frame.line or 0 for frame in reversed(self.outcome.frames) if frame.kind != "native"), 0)
 
     def line_that_printed(self, printed_line: int) -> int | None:
         for data, line in self.pieces:
@@ -84,12 +89,19 @@ def other_side(target: Environment, against: Sequence[str]) -> Environment:
     """The engine or, with `against`, the target's environment with these requirements in place of their namesakes."""
     if not against:
         return Environment(reference=True)
+    if artifacts := [each for each in against if maven.is_coordinates(each)]:
+        names = {maven.parse(each)[:3] for each in artifacts}
+        kept = [each for each in target.maven if maven.parse(each)[:3] not in names]
+        target, against = (
+            replace(target, maven=(*artifacts, *kept)),
+            [each for each in against if each not in artifacts],
+        )
     replaced = set(map(name_of, against))
     requirements, overrides = (
         tuple(each for each in group if name_of(each) not in replaced)
         for group in (target.requirements, target.overrides)
     )
-    return Environment((*against, *requirements), overrides, target.python)
+    return replace(target, requirements=(*against, *requirements), overrides=overrides, reference=False)
 
 
 def diff_case(
@@ -102,9 +114,12 @@ def diff_case(
     if case.script is None:
         raise UsageError("Name the script to compare.")
     other = replace(case, script=twin or case.script, environment=other_side(case.environment, against))
+    if other.environment.reference and is_java(other.script):
+        raise UsageError("The reference engine runs Python. Name a Python --twin of this case, or a release --against.")
     masks_errors = case.environment.reference != other.environment.reference
     ours, theirs = (Side(each, partial(run_fresh, each, masks_errors)) for each in (case, other))
     options = [*(word for requirement in against for word in ("--against", requirement)), *tolerance.flags()]
+    options += ["--twin", str(twin)] if twin else []
     return replace(Comparison(ours, theirs, tolerance).outcome(), rerun=case.command_line("diff", options))
 
 

@@ -55,7 +55,9 @@ def _observe(check: Check) -> Outcome:
         case = replace(check.case, cwd=check.case.cwd or copy)
         if recipe.setup:
             workspace.set_up(recipe.setup, case, copy)
-            case = replace(case, script=copy / recipe.script)
+            case = replace(
+                case, script=copy / recipe.script, environment=workspace.in_copy(case.environment, folder, copy)
+            )
         return workspace.moved_back(_run(check, case, copy if recipe.setup else folder), copy, folder)
 
 

@@ -43,6 +43,7 @@ class Recipe(msgspec.Struct, frozen=True):
     python: Text | None = None
     maven: tuple[str, ...] = ()
     classpath: Text | None = None
+    jdk: Text | None = None
     reference: bool = False
     reference_script: Text | None = None
     against: tuple[str, ...] = ()
@@ -92,6 +93,7 @@ _SAMPLES = {
     "atol": "1e-3",
     "maven": '["group:artifact:1.2.3"]',
     "python": '"3.11"',
+    "jdk": '"17"',
     "reference": "true",
     "example": "true",
     "timeout": "30",

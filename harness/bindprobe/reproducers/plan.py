@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from bindprobe.environments import requirements
+from bindprobe.environments import jdk, maven, requirements
 from bindprobe.environments.python import check_request
 from bindprobe.environments.spec import Environment
 from bindprobe.errors import UsageError
@@ -87,7 +87,13 @@ def _checks_of(reproducer: Reproducer, name: str, settings: Settings) -> Iterato
         with manifest.blaming(reproducer.folder / manifest.NAME, number):
             case = _case(reproducer.folder, expect.recipe, settings)
         # Two fixed releases are one and the same check once both are replaced by the build in hand.
-        work = case, expect.fields, structs.replace(expect.recipe, requirements=(), override=(), python=None)
+        work = (
+            case,
+            expect.fields,
+            structs.replace(
+                expect.recipe, requirements=(), override=(), python=None, maven=(), classpath=None, jdk=None
+            ),
+        )
         if not (settings.current and work in seen):
             seen.append(work)
             yield Check(name, reproducer, expect, case, rerun)
@@ -122,11 +128,19 @@ def _environment(folder: Path, recipe: Recipe, settings: Settings) -> Environmen
         recipe.python and located(recipe.python),
         recipe.reference,
         recipe.maven,
-        recipe.classpath,
+        recipe.classpath and os.pathsep.join(os.path.abspath(folder / entry) for entry in recipe.classpath.split(":")),
+        recipe.jdk and (recipe.jdk if jdk.is_version(recipe.jdk) else os.path.abspath(folder / recipe.jdk)),
     )
     if named == Environment() or (settings.current and not named.reference):
         return settings.environment
     for requirement in (*named.requirements, *named.overrides):
         if not requirements.is_path(requirement):
             requirements.identity(requirement)
-    return named if named.reference else replace(named, python=named.python or settings.environment.python)
+    for coordinates in named.maven:
+        maven.parse(coordinates)
+    defaults = settings.environment
+    return (
+        named
+        if named.reference
+        else replace(named, python=named.python or defaults.python, jdk=named.jdk or defaults.jdk)
+    )

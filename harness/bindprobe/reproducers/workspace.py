@@ -12,8 +12,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bindprobe.environments import jdk
+from bindprobe.environments.spec import Environment
 from bindprobe.errors import CannotCheck
-from bindprobe.isolation.case import Case
+from bindprobe.isolation.case import Case, is_java
 from bindprobe.isolation.supervisor import run_case
 from bindprobe.outcome import Frame, Outcome, Verdict
 
@@ -49,12 +51,22 @@ def set_up(command: str | Sequence[str], case: Case, copy: Path) -> None:
     """Run a shell line or a list of words in the copy, with the case's interpreter first on the PATH."""
     words = ("/bin/sh", "-c", command) if isinstance(command, str) else tuple(command)
     environment = replace(case.environment, reference=False)
+    if is_java(case.script) and not environment.jdk:  # so that JAVA_HOME leads to jni.h
+        environment = replace(environment, jdk=str(jdk.find(None)))
     outcome = run_case(Case(None, words, environment, case.variables, copy, SETUP_SECONDS))
     if outcome.verdict is Verdict.UNCHECKED:
         raise CannotCheck(outcome.message)
     if outcome.verdict is not Verdict.OK:
         output = f"{outcome.stdout}{outcome.stderr}".strip()[-2000:]
         raise CannotCheck(f"`setup` failed: {outcome.message or outcome.signal}\n{output}".strip())
+
+
+def in_copy(environment: Environment, folder: Path, copy: Path) -> Environment:
+    """The environment with its class path in the copy, where `setup` builds things."""
+    home = Path(os.path.abspath(folder))
+    entries = map(Path, (environment.classpath or "").split(os.pathsep)) if environment.classpath else ()
+    moved = [copy / entry.relative_to(home) if entry.is_relative_to(home) else entry for entry in entries]
+    return replace(environment, classpath=os.pathsep.join(map(str, moved)) or None)
 
 
 def moved_back(outcome: Outcome, copy: Path, folder: Path) -> Outcome:

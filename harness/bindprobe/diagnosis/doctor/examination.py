@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from bindprobe.diagnosis.doctor.findings import Findings, counted, unchecked
 from bindprobe.diagnosis.doctor.installation import Installation
 from bindprobe.diagnosis.doctor.loaded import check_loaded
 from bindprobe.diagnosis.doctor.process import anonymous, examine_process
+from bindprobe.environments import maven
 from bindprobe.environments.python import interpreter, variables_for
 from bindprobe.errors import CannotCheck, UsageError
-from bindprobe.isolation.case import Case
+from bindprobe.isolation.case import Case, is_java
 from bindprobe.logs.hs_err import loaded_libraries
 
 _LOG_SUFFIXES = (".log", ".txt", ".md")
@@ -22,14 +24,18 @@ _LOG_SUFFIXES = (".log", ".txt", ".md")
 def examine(case: Case) -> Findings:
     """The case's script may be an hs_err file. With nothing to run and no class path, its environment is examined."""
     findings = Findings()
-    script, classpath = case.script, case.environment.classpath
+    script, environment = case.script, case.environment
+    has_jars = bool(environment.maven) or environment.classpath is not None
     try:
-        if classpath is not None:
-            findings.extend(_from(examine_classpath(classpath), classpath))
+        if has_jars:
+            jars = examine_classpath(os.pathsep.join(maven.classpath(environment)))
+            findings.extend(_from(jars, environment.classpath or environment.label))
         if script and (script.suffix.lower() in _LOG_SUFFIXES or script.name.startswith("hs_err")):
             findings.extend(_from(_examine_log(script), str(script)))
-        elif script or case.args or classpath is None or case.environment.requirements or case.environment.python:
-            findings.extend(_examine_python(replace(case, environment=replace(case.environment, classpath=None))))
+        elif is_java(script) or (case.args and not script):
+            findings.extend(_from(examine_process(case), case.source))
+        elif script or not has_jars or environment.requirements or environment.python:
+            findings.extend(_examine_python(case))
     except CannotCheck as error:
         findings.outcomes.append(unchecked(case.source or case.environment.label, str(error)))
     rerun = case.command_line("doctor")
@@ -37,8 +43,6 @@ def examine(case: Case) -> Findings:
 
 
 def _examine_python(case: Case) -> Findings:
-    if case.args and not case.script:
-        return _from(examine_process(case), case.source)
     if case.script and not case.script.is_file():
         raise UsageError(f"There is no script {case.script}. For jars, use --classpath.")
     python = interpreter(case.environment)

@@ -24,6 +24,9 @@ void *resize(void *block, size_t size, void *caller);
 void release(void *block, void *caller);
 size_t size_of(void *block);
 
+/* Each library defines this too. It is called before another library is opened. */
+void opening_library(void);
+
 /* entry.c: `size` bytes from glibc, with `before` more in front of them. `before` is a power of two. */
 char *from_glibc(size_t before, size_t size, size_t alignment, bool zeroed);
 /* entry.c: zeroed memory of our own, which costs nothing until it is touched. NULL if there is no room. */

@@ -82,6 +82,7 @@ EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
 EXPORT void *dlopen(const char *path, int flags) {
     static void *(*real)(const char *, int);
     if (!real) real = dlsym(RTLD_NEXT, "dlopen");
+    opening_library();
     /* The search path depends on who calls, so no frame of ours may remain. */
     __attribute__((musttail)) return real(path, flags & ~RTLD_DEEPBIND);
 }

@@ -23,13 +23,13 @@ Totals *totals = &own_totals;
 Directory *directory = &own_directory;
 pthread_mutex_t heap_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
-static Span runtime;
+static Span runtime, jvm;
 static uint32_t visits[SITES];
 static long allowance[2] = {ALLOWANCE, ALLOWANCE}; /* for the script, and for its imports */
 static size_t swept;
 static bool has_found;
 
-/* Python and the JVM make a great many blocks as they load code, and few of those ever reach a library. */
+/* Python makes a great many blocks as it loads code, and few of those ever reach a library. */
 static bool is_routine(void *caller) { return within(runtime, caller) && (is_importing() || !is_following()); }
 
 /* How often the script's current line has led to this caller with a block of about this size. */
@@ -43,12 +43,13 @@ static bool deserves_pages(size_t size, void *caller) {
     uint32_t turn = visit(caller, size);
     if (turn <= FIRST_AT_SITE) return true;
     if (paged_live() >= paged_limit() / 2) return false; /* The other half is kept for sites that are still to come. */
+    if (within(jvm, caller)) return false;               /* It makes as many, but direct buffers are among them. */
     long *left = &allowance[is_importing()];
     return (*left > 0 && ADD(*left, -1 - (long)(size >> 14)) > 0) || turn % SAMPLED_ONE_IN == 0;
 }
 
 static Event allocation(size_t size, void *caller, bool is_paged) {
-    bool whole = is_paged && !is_importing();
+    bool whole = is_paged && !is_importing() && !within(jvm, caller);
     if (whole && within(runtime, caller)) whole = visit((char *)caller + 1, size) <= FIRST_AT_SITE;
     return (Event){script_line(), stack_from(caller, whole)};
 }
@@ -119,6 +120,12 @@ void found(Cause cause, Moment moment, void *address, const Story *story) {
 /* A write just past a block stays on its page. Looking for one after each line tells which line made it. */
 void line_ended(uint32_t line) {
     if (line && swept < SWEEP_BUDGET) swept += 64 + paged_sweep(AFTER_LINE);
+}
+
+/* The JVM is itself opened after we have started, and opens other libraries at once. */
+void opening_library(void) {
+    void *entry = jvm.end ? NULL : dlsym(RTLD_DEFAULT, "JNI_CreateJavaVM");
+    if (entry) jvm = library_around(entry);
 }
 
 static void open_ledger(void) {

@@ -98,6 +98,8 @@ void release(void *block, void *caller) {
     __libc_free((char *)block - ((size_t)1 << header->shift));
 }
 
+void opening_library(void) {}
+
 void line_ended(uint32_t line) {
     if (meter->on_line_ended) meter->on_line_ended(line);
 }

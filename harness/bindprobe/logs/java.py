@@ -1,0 +1,53 @@
+"""Stacks as a running JVM prints them: of an uncaught exception, and in a thread dump."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+
+from bindprobe.outcome import Frame
+
+_FRAME = re.compile(r"\s*at (?:[\w.@-]*/)*([\w.$<>]+)(?:/\w+\.\w+)?\((?:[^/()]*/)?(?:([\w$.-]+\.\w+)(?::(\d{1,9}))?)?")
+_UNCAUGHT = re.compile(
+    r'Exception in thread "(?P<thread>.*?)" (?P<type>[\w.$]+)(?:: (?P<message>(?s:.*?)))?\n(?=\tat |Exception in |\Z)'
+)
+_THREAD = re.compile(r'^"(?P<name>.*)" .*\bnid=(?P<tid>0x[0-9a-f]+|\d+).*\n(?P<stack>(?:[ \t].*\n)*)', re.MULTILINE)
+_PLATFORM = re.compile(r"javax?\.|jdk\.|sun\.|com\.sun\.")
+_MAX_MESSAGE = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class Thrown:
+    type: str
+    message: str | None
+    frames: tuple[Frame, ...]
+
+
+def java_frame(text: str) -> Frame | None:
+    match = _FRAME.match(text)
+    return Frame("java", match[1], None, match[2], int(match[3]) if match[3] else None) if match else None
+
+
+def is_platform(frame: Frame) -> bool:
+    """Whether a Java frame belongs to the JDK, or to JNA."""
+    return frame.kind == "java" and bool(_PLATFORM.match(frame.function or ""))
+
+
+def uncaught(stderr: str) -> Thrown | None:
+    """The exception that ended the main thread or, failing that, any other."""
+    match = max(reversed(list(_UNCAUGHT.finditer(stderr))), key=lambda each: each["thread"] == "main", default=None)
+    if match is None:
+        return None
+    lines = takewhile(lambda line: line.startswith("\tat "), stderr[match.end() :].split("\n"))
+    return Thrown(
+        match["type"], (match["message"] or "")[:_MAX_MESSAGE] or None, tuple(filter(None, map(java_frame, lines)))
+    )
+
+
+def dumped_threads(dump: str) -> dict[int, tuple[Frame, ...]]:
+    """The Java frames of each thread, by the kernel's id for it."""
+    return {
+        int(thread["tid"], 0): tuple(filter(None, map(java_frame, thread["stack"].split("\n"))))
+        for thread in _THREAD.finditer(dump)
+    }
