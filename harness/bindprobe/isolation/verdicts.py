@@ -30,6 +30,7 @@ _FAULT_CODES = {
 # How programs end themselves after saying why. Before any other signal, such words belong to an error that was handled.
 _DELIBERATE = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
 _WORKER_FRAME = re.compile(r'^  File ".*/bindprobe/isolation/target/.*\n(?:    .*\n)*', re.MULTILINE)
+_JNI_FATAL = re.compile(r"FATAL ERROR in native method: .*")  # which a JVM writes to standard output
 _TRACEBACK_END = re.compile(
     r"^Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.]+\.)?(\w+)(?:: (.*))?", re.MULTILINE
 )
@@ -99,6 +100,8 @@ def _crash(outcome: Outcome, signal: Signal) -> Outcome:
     code = code_name(name, signal.code)
     address = signal.address if signal.code and 0 < signal.code < 0x80 else None
     words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in _DELIBERATE else None
+    if name in _DELIBERATE and (fatal := _JNI_FATAL.search(outcome.stdout or "")):
+        words = LastWords("fatal-error", None, fatal[0])
     if signal.report and signal.report.cause in ("fatal-error", "out-of-memory"):
         words = LastWords(signal.report.cause, None, signal.report.message)
     words = words or LastWords(None)
