@@ -25,7 +25,9 @@ def mixed(tmp_path):
     return root
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "reproducers").iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in ROOT.glob("reproducers/*/reproducer.toml")), ids=lambda folder: folder.name
+)
 def test_each_real_bug_fails_on_its_bad_release_and_passes_on_its_good_one(folder):
     outcomes = bindprobe.replay(folder)
     assert [outcome.expectation.differences for outcome in outcomes] == [()] * len(outcomes)

@@ -45,7 +45,9 @@ def home():
 def jni(tmp_path_factory, home):
     library = tmp_path_factory.mktemp("jni") / "libfaultsjni.so"
     headers = [f"-I{home}/include", f"-I{home}/include/linux"]
-    subprocess.run([need("g++"), "-g", "-shared", "-fPIC", "-pthread", *headers, DATA / "jni.cpp", "-o", library], check=True)
+    subprocess.run(
+        [need("g++"), "-g", "-shared", "-fPIC", "-pthread", *headers, DATA / "jni.cpp", "-o", library], check=True
+    )
     return library
 
 

@@ -26,14 +26,17 @@ def files(folder):
         ("peek(8)", "SIGSEGV", "null-dereference", "read_at"),
         ("copy(40)", "SIGSEGV", "null-dereference", "copy_from"),
         ("raise()", "SIGABRT", "uncaught-exception", "Java_Faults_raise"),
-        ("length(null)", "SIGSEGV", "null-dereference", "JNIEnv_::GetStringLength"),
+        ("length(null)", "SIGSEGV", "null-dereference", "Java_Faults_length"),
     ],
 )
 def test_a_crash_has_native_and_java_frames_and_leaves_no_file(java, tmp_path, each_jdk, call, signal, cause, culprit):
     outcome = bindprobe.run(java(f"int unused = 0;\nFaults.{call};"), jdk=each_jdk, cwd=tmp_path)
     assert (outcome.verdict, outcome.signal, outcome.cause, outcome.line) == ("crash", signal, cause, 3)
     method = call.partition("(")[0]
-    assert (outcome.culprit.function, names(outcome.frames)[-3:]) == (culprit, [f"Java_Faults_{method}", f"Faults.{method}", "Case.main"])
+    assert (outcome.culprit.function, names(outcome.frames)[-3:]) == (
+        culprit,
+        [f"Java_Faults_{method}", f"Faults.{method}", "Case.main"],
+    )
     assert files(tmp_path) == ["Case.java", "Faults.java"]
 
 
@@ -106,11 +109,16 @@ def test_the_guard_names_the_frames_that_freed(java, tmp_path, each_jdk):
 
 
 def test_any_command_that_starts_a_jvm(java, tmp_path, home):
-    subprocess.run([home / "bin/javac", "-d", tmp_path / "classes", java("Faults.peek(0);"), tmp_path / "Faults.java"], check=True)
+    subprocess.run(
+        [home / "bin/javac", "-d", tmp_path / "classes", java("Faults.peek(0);"), tmp_path / "Faults.java"], check=True
+    )
     command = ["sh", "-c", "java $0 Case >/dev/null; true"]
     for option, kept in (("-Xss1m", []), ("-XX:ErrorFile=mine.log", ["mine.log"])):
         code, document = cli_json("run", "--classpath", "classes", "--jdk", home, "--", *command, option, cwd=tmp_path)
-        assert (code, [frame["function"] for frame in document["outcomes"][0]["frames"]][-2:]) == (1, ["Faults.peek", "Case.main"])
+        assert (code, [frame["function"] for frame in document["outcomes"][0]["frames"]][-2:]) == (
+            1,
+            ["Faults.peek", "Case.main"],
+        )
         assert files(tmp_path) == ["Case.java", "Faults.java", "classes", *kept]
 
 
@@ -122,7 +130,9 @@ def test_a_file_as_windows_saves_it(tmp_path):
 
 def test_maven_resolves_once_and_releases_can_be_compared(java):
     need("mvn")
-    path = java("System.out.println(org.apache.commons.lang3.StringUtils.class.getPackage().getImplementationVersion());")
+    path = java(
+        "System.out.println(org.apache.commons.lang3.StringUtils.class.getPackage().getImplementationVersion());"
+    )
     outcome = bindprobe.diff(path, maven=[f"{LANG3}:3.12.0"], against=[f"{LANG3}:3.14.0"], rtol=0, atol=0)
     assert (outcome.verdict, outcome.line, outcome.difference.reference_lines) == ("mismatch", 2, ("3.14.0",))
     without_maven = {"PATH": "/nonexistent", "JAVA_HOME": str(bindprobe.environments.jdk.find(None))}

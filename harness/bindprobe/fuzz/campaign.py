@@ -45,7 +45,7 @@ def fuzz_suite(name: str, case: Case, budget: Budget, seed: int | None = None, f
         raise UsageError(f"There is no suite {name!r}. Choose from: {', '.join(SUITES)}.")
     seed = secrets.randbelow(10**6) if seed is None else seed
     with _hypothesis_home():
-        suite: Suite = import_module(f"bindprobe.fuzz.suites.{name}").SUITE
+        suite: Suite = import_module(f"bindprobe.fuzz.suites.{_module_for(name, case.environment)}").SUITE
         case = case if suite.is_differential else _on_engine(case)
         search = Search(suite, case, folder or Path("corpus", name), seed, budget)
         obstacle = None
@@ -71,9 +71,18 @@ def fuzz_suite(name: str, case: Case, budget: Budget, seed: int | None = None, f
     )
 
 
+def _module_for(name: str, environment: Environment) -> str:
+    jars = " ".join([*environment.maven, environment.classpath or ""]).strip()
+    if jars and name != "scopes":
+        raise UsageError("Only the scopes suite runs on the JVM: drop --maven and --classpath.")
+    return name if not jars else "jvm_managers" if "djl" in jars else "jvm_scopes"
+
+
 def _on_engine(case: Case) -> Case:
     if case.environment not in (Environment(), Environment(reference=True)):
-        raise UsageError("This suite runs on the reference engine alone: drop --with and --python.")
+        raise UsageError(
+            "Without --maven or --classpath, this suite runs on the engine alone: drop --with and --python."
+        )
     # An inherited fault must reach the manifest, or the finding would not replay.
     inherited = {name: value for name, value in os.environ.items() if name == faults.VARIABLE}
     variables = inherited | dict(case.variables)

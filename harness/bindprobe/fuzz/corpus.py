@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -14,17 +15,18 @@ from typing import Any, Literal
 import msgspec
 import tomli_w
 
+from bindprobe.environments import jdk
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.fuzz.oracles import Symptom
-from bindprobe.fuzz.suite import Suite
+from bindprobe.fuzz.suite import PYTHON_SCRIPT, Suite
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers import manifest
 from bindprobe.reproducers.plan import locate
 from bindprobe.signature import STATED_CAUSES, spell
 
-RECORD, SCRIPT = "finding.json", "repro.py"
+RECORD = "finding.json"
 _REPEATS = 3
 
 
@@ -83,15 +85,17 @@ def load(corpus: Path, suite: str) -> list[Finding]:
     return found
 
 
-def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: Case) -> Path:
+def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: Case, twin: str | None = None) -> Path:
     """Write the folder whole or not at all. One of that name that is there already is never touched."""
     assert outcome.script
     words = re.sub(r"[^a-z0-9]+", "-", finding.title.lower())[:60].strip("-")
     folder = corpus / f"{words}-{finding.signature[-8:]}"
     record = _Record(1, suite.name, finding.symptom.words, sorted(finding.features), finding.signature)
-    heading = tomli_w.dumps({"title": finding.title, "mode": suite.mode})
+    scripts = {"script": suite.script_name, "reference_script": PYTHON_SCRIPT} if twin else {}
+    heading = tomli_w.dumps({"title": finding.title, "mode": suite.mode} | scripts)
     files = {
-        SCRIPT: outcome.script.text,
+        PYTHON_SCRIPT: twin or "",
+        suite.script_name: outcome.script.text,
         manifest.NAME: f"{heading}\n[[expect]]\n{_toml(_expectation(outcome, case))}",
         RECORD: json.dumps(msgspec.to_builtins(record), indent=2) + "\n",
     }
@@ -105,7 +109,7 @@ def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: C
                 shutil.move(draft, folder)
     except OSError as error:
         raise CannotCheck(
-            f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[SCRIPT]}"
+            f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[suite.script_name]}"
         ) from error
     return folder
 
@@ -118,6 +122,10 @@ def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
         "with": list(map(located, environment.requirements)),
         "override": list(map(located, environment.overrides)),
         "python": environment.python and located(environment.python),
+        "maven": list(environment.maven),
+        "classpath": environment.classpath and ":".join(map(os.path.abspath, environment.classpath.split(os.pathsep))),
+        "jdk": environment.jdk
+        and (environment.jdk if jdk.is_version(environment.jdk) else os.path.abspath(environment.jdk)),
         "reference": environment.reference,
         "timeout": case.timeout != DEFAULT_TIMEOUT and outcome.verdict is Verdict.HANG and case.timeout,
         "memory": case.memory,

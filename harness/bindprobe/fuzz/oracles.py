@@ -9,9 +9,10 @@ from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 from bindprobe.environments.spec import Environment
-from bindprobe.fuzz.suite import Suite
-from bindprobe.isolation.case import Case
+from bindprobe.fuzz.suite import PYTHON_SCRIPT, Scripts, Suite
+from bindprobe.isolation.case import Case, is_java
 from bindprobe.isolation.forkserver import ForkServer
+from bindprobe.isolation.javaserver import JavaServer
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers.diff import Comparison, Printing, Run, Side, run_fresh
 from bindprobe.reproducers.printed import Tolerance, largest_number
@@ -20,7 +21,7 @@ from bindprobe.signature import STATED_CAUSES, masked
 FORK_SECONDS = 5.0
 _WRONG, _NO_ERROR = "wrong", "no error"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Pools that spin would starve the other side.
-_STATEMENT = re.compile(r'print\("(?P<printed>\w+)"|(?P<called>\w+)\(')
+_STATEMENT = re.compile(r'print(?:ln)?\("(?P<printed>\w+)[" ]|(?!(?:alive|if|catch)\b)\b(?P<called>\w+)\(')
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +45,10 @@ class Trial(NamedTuple):
 
 
 class _Served:
-    def __init__(self, suite: Suite, case: Case, resources: ExitStack) -> None:
+    def __init__(self, setup: str, case: Case, resources: ExitStack) -> None:
         self.case, self._printing = case, Printing(masks_errors=False)
         served = replace(case, variables=_ONE_THREAD | dict(case.variables), instruments=(self._printing,))
-        self._server = resources.enter_context(ForkServer(suite.setup, served))
+        self._server = resources.enter_context((JavaServer if is_java(case.script) else ForkServer)(setup, served))
 
     def run(self, script: str) -> Run:
         return Run(self._server.run(script, timeout=min(self.case.timeout, FORK_SECONDS)), self._printing.pieces)
@@ -57,23 +58,25 @@ class Oracle:
     """One worker's fork servers. `case` gives the target, a path for scripts, and a folder for what they write."""
 
     def __init__(self, suite: Suite, case: Case) -> None:
-        environments = [case.environment, Environment(reference=True)][: 1 + suite.is_differential]
+        assert case.script
+        engine = replace(case, script=case.script.with_name(PYTHON_SCRIPT), environment=Environment(reference=True))
+        sides = [(suite.setup, case), ((suite.twin or suite).setup, engine)][: 1 + suite.is_differential]
         with ExitStack() as resources:
-            self._sides = [_Served(suite, replace(case, environment=each), resources) for each in environments]
+            self._sides = [_Served(setup, each, resources) for setup, each in sides]
             self._beside = resources.enter_context(ThreadPool(1))
             self._resources = resources.pop_all()
 
     def close(self) -> None:
         self._resources.close()
 
-    def run(self, script: str) -> Trial:
-        pending = [self._beside.apply_async(side.run, [script]) for side in self._sides[1:]]
-        return self._judged(self._sides[0].run(script), *(run.get() for run in pending))
+    def run(self, scripts: Scripts) -> Trial:
+        pending = [self._beside.apply_async(side.run, [scripts.twin or scripts.own]) for side in self._sides[1:]]
+        return self._judged(self._sides[0].run(scripts.own), *(run.get() for run in pending))
 
-    def confirm(self, script: str) -> Trial:
-        path = self._sides[0].case.script
-        assert path
-        path.write_text(script, "utf-8")
+    def confirm(self, scripts: Scripts) -> Trial:
+        for side, text in zip(self._sides, (scripts.own, scripts.twin or scripts.own), strict=False):
+            assert side.case.script
+            side.case.script.write_text(text, "utf-8")
         return self._judged(*(run_fresh(side.case, masks_errors=False) for side in self._sides))
 
     def _judged(self, ours: Run, engines: Run | None = None) -> Trial:
@@ -114,5 +117,5 @@ def _disagreement(outcome: Outcome, ours: Run, engines: Run) -> Symptom | None:
 def _subject(outcome: Outcome) -> str:
     """What the failing line prints or, failing that, calls."""
     line = outcome.script.text.split("\n")[outcome.line - 1] if outcome.script and outcome.line else ""
-    statement = _STATEMENT.search(line)
+    statement = _STATEMENT.search(line, max(line.find("System.out."), 0))
     return (statement["printed"] or statement["called"]) if statement else "the script"

@@ -21,7 +21,7 @@ from bindprobe.fuzz import corpus, drawing, programs
 from bindprobe.fuzz.corpus import Finding
 from bindprobe.fuzz.oracles import Oracle, Symptom, Trial
 from bindprobe.fuzz.programs import Program
-from bindprobe.fuzz.suite import Suite
+from bindprobe.fuzz.suite import JAVA_SCRIPT, PYTHON_SCRIPT, Scripts, Suite
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.launching import read_script
 from bindprobe.outcome import KnownBug, Outcome, Verdict
@@ -72,7 +72,8 @@ class Search:
         for finding in sorted(self.findings, key=lambda finding: not finding.is_new):
             if finding.outcome and finding.folder:
                 known = None if finding.is_new else KnownBug(finding.folder.name, finding.title)
-                source = str(finding.folder / corpus.SCRIPT)
+                source = str(finding.folder / self._suite.script_name)
+                twin = ["--twin", str(finding.folder / PYTHON_SCRIPT)] if self._suite.twin else []
                 note = f"{finding.title}. Programs that ran into it: {finding.hits}."
                 case = replace(self._case, script=Path(source), cwd=None)
                 script = finding.outcome.script and replace(finding.outcome.script, path=os.path.abspath(source))
@@ -83,7 +84,7 @@ class Search:
                     signature=finding.signature,
                     known_bug=known,
                     notes=(note, *finding.outcome.notes),
-                    rerun=case.command_line(self._suite.mode),
+                    rerun=case.command_line(self._suite.mode, twin),
                 )
 
     def _seconds_left(self) -> float:
@@ -91,10 +92,12 @@ class Search:
 
     def _work(self, scratch: Path) -> None:
         scratch.mkdir()
-        with closing(Oracle(self._suite, replace(self._case, script=scratch / corpus.SCRIPT, cwd=scratch))) as oracle:
+        with closing(
+            Oracle(self._suite, replace(self._case, script=scratch / self._suite.script_name, cwd=scratch))
+        ) as oracle:
             with self._lock:
                 if self._start == math.inf:
-                    self.findings = [finding for finding in self.findings if _applies(finding, oracle)]
+                    self.findings = [finding for finding in self.findings if _applies(finding, self._suite, oracle)]
                     self._start = time.monotonic()
             while (program := self._next()) is not None:
                 self._explore(program, oracle)
@@ -110,7 +113,7 @@ class Search:
     def _execute(self, program: Program, oracle: Oracle) -> Trial:
         with self._lock:
             self.counts["executions"] += 1
-        return oracle.run(self._suite.render(program))
+        return oracle.run(self._suite.scripts(program))
 
     def _explore(self, program: Program, oracle: Oracle) -> None:
         """Run a program. Whenever it hits a finding, run it again without the rarest thing that the finding needs."""
@@ -142,13 +145,13 @@ class Search:
         features = programs.features(program) - self._suite.incidental
         if finding := self._narrowed(symptom, features):
             return finding
-        outcome, confirmed = oracle.confirm(self._suite.render(program))
+        outcome, confirmed = oracle.confirm(scripts := self._suite.scripts(program))
         with self._lock:
             if finding := self._known(symptom, features):  # Another worker was quicker.
                 return finding
             finding = corpus.new_finding(symptom, features, outcome)
             if confirmed == symptom:
-                finding.folder = corpus.save(self._folder, self._suite, finding, outcome, self._case)
+                finding.folder = corpus.save(self._folder, self._suite, finding, outcome, self._case, scripts.twin)
                 finding.outcome = outcome
                 log.info("New finding: %s (%s)", finding.title, finding.folder)
             else:
@@ -166,10 +169,13 @@ class Search:
         return None
 
 
-def _applies(finding: Finding, oracle: Oracle) -> bool:
+def _applies(finding: Finding, suite: Suite, oracle: Oracle) -> bool:
     """Whether a saved finding can explain anything on this target. One from another release may not."""
     assert finding.folder
+    if (finding.folder / JAVA_SCRIPT).exists() != bool(suite.twin):
+        return False
     if finding.symptom.words == finding.signature:  # a crash, which only a crash with its signature matches
         return True
-    symptom = oracle.run(read_script(finding.folder / corpus.SCRIPT)[0].text).symptom
+    names = dict.fromkeys([suite.script_name, PYTHON_SCRIPT])
+    symptom = oracle.run(Scripts(*(read_script(finding.folder / name)[0].text for name in names))).symptom
     return symptom is not None and symptom.family == finding.symptom.family

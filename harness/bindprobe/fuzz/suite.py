@@ -4,10 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hypothesis.strategies import SearchStrategy
 
 from bindprobe.fuzz.programs import Program
+
+PYTHON_SCRIPT, JAVA_SCRIPT = "repro.py", "Repro.java"
+
+
+@dataclass(frozen=True, slots=True)
+class Twin:
+    """For a suite that writes Java: the same programs in Python, for the engine."""
+
+    render: Callable[[Program], str]
+    setup: str
+
+
+class Scripts(NamedTuple):
+    own: str
+    twin: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +37,14 @@ class Suite:
     """Otherwise its scripts run on the reference engine alone, and assert what must hold."""
     incidental: frozenset[str] = frozenset()
     """Options that may make a bug easier to see, but never tell one bug from another."""
+    twin: Twin | None = None
+
+    @property
+    def script_name(self) -> str:
+        return JAVA_SCRIPT if self.twin else PYTHON_SCRIPT
+
+    def scripts(self, program: Program) -> Scripts:
+        return Scripts(self.render(program), self.twin.render(program) if self.twin else None)
 
     @property
     def mode(self) -> str:

@@ -36,6 +36,8 @@ class ForkServer:
     One server runs one script at a time, and restarts itself if it dies.
     """
 
+    _SETUP_NAME = "<set-up>"
+
     def __init__(self, setup: str = "", case: Case | None = None) -> None:
         case = case or Case()
         self._setup = setup
@@ -72,22 +74,28 @@ class ForkServer:
         with `finalize`, the whole interpreter is then shut down too, which is slower.
         """
         job = self._job | {"source": source, "cwd": cwd and os.path.abspath(cwd), "hooks": list(hooks)}
-        request = Fork(job, Limits(timeout or self._case.timeout, self._case.memory), finalize)
+        script, limits = Script(self._path, source), Limits(timeout or self._case.timeout, self._case.memory)
         for _ in range(2):
             if not self._serving:
                 self._start()
-            ending = self._ask(request)
+            ending = self._ask(self._request(script, job, limits, finalize))
             if ending.how != "ready":  # which means that the server had died before this case began
-                return judge(ending, self._case, Script(self._path, source), self._session.scratch)
+                return judge(ending, self._case, script, self._session.scratch)
         raise CannotCheck("The fork server dies by itself after its set-up, so this library needs fresh processes.")
 
     def _start(self) -> None:
-        script = Script(os.path.join(os.path.dirname(self._path), "<set-up>"), self._setup)
-        launch = launch_for(self._case, job_for(script.path, script.text, self._case.args), self._session.scratch)
+        script = Script(os.path.join(os.path.dirname(self._path), self._SETUP_NAME), self._setup)
+        launch = self._launch(script)
         launch.serve, launch.limits = True, Limits(max(self._case.timeout, _SETUP_SECONDS), self._case.memory)
         ending = self._ask(launch)
         if not ending.serving:
             raise SetupFailed(judge(ending, self._case, script, self._session.scratch))
+
+    def _launch(self, script: Script) -> Launch:
+        return launch_for(self._case, job_for(script.path, script.text, self._case.args), self._session.scratch)
+
+    def _request(self, script: Script, job: dict[str, object], limits: Limits, finalize: bool) -> Fork:
+        return Fork(job, limits, finalize)
 
     def _ask(self, request: Launch | Fork) -> Ending:
         self._serving = False

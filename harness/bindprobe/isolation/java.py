@@ -75,13 +75,15 @@ def command_for(script: Script, args: Sequence[str], environment: Environment, s
             raise DoesNotCompile(
                 error.output.replace(str(source), script.path)[:4000].strip(), int(line[1]) if line else None
             ) from error
-    # Statistics would be kept in a file that a JVM which is killed leaves behind.
-    options = ["-XX:-UsePerfData", "-cp", os.pathsep.join([str(classes), *entries])]
+    # A JVM that dies leaves behind its file of statistics, and the libraries that it has unpacked.
+    options = ["-XX:-UsePerfData", f"-Djava.io.tmpdir={scratch}", "-cp", os.pathsep.join([str(classes), *entries])]
     return [str(home / "bin/java"), *options, program_in(script).main, *args]
 
 
 def through_runner(command: Sequence[str], script: Script, scratch: Path) -> list[str]:
     program, main = program_in(script), command.index("-cp") + 2
+    if command[main] == RUNNER:
+        return list(command)
     return [*command[:main], RUNNER, str(scratch), program.file, *command[main:]]
 
 

@@ -71,6 +71,18 @@ public final class Runner {
             words.write(word(compileAndRun(scratch, source, name) << 8));
     }
 
+    /** The set-up, which has the same name, is on the JVM's own class path, and must not be taken for the case. */
+    private static URLClassLoader loaderFor(Path classes, String main) throws IOException {
+        return new URLClassLoader(new URL[] {classes.toUri().toURL()}) {
+            @Override
+            protected Class<?> loadClass(String name, boolean resolves) throws ClassNotFoundException {
+                if (!name.equals(main) && !name.startsWith(main + "$")) return super.loadClass(name, resolves);
+                Class<?> loaded = findLoadedClass(name);
+                return loaded != null ? loaded : findClass(name);
+            }
+        };
+    }
+
     private static byte[] word(int value) {
         return ByteBuffer.allocate(4).order(ByteOrder.nativeOrder()).putInt(value).array();
     }
@@ -78,12 +90,12 @@ public final class Runner {
     /** A class loader and a thread of its own give a case fresh static fields and thread-locals. */
     private static int compileAndRun(Path scratch, String source, String name) throws Exception {
         Path classes = Files.createDirectories(scratch.resolve("served"));
-        String[] options = {"-g", "-proc:none", "-nowarn", "-implicit:none", "-encoding", "UTF-8", "-d", classes.toString(),
+        String[] options = {"-g", "-proc:none", "-nowarn", "-implicit:none", "-sourcepath", "", "-encoding", "UTF-8", "-d", classes.toString(),
                             scratch.resolve("source").resolve(source).toString()};
         if (ToolProvider.getSystemJavaCompiler().run(null, null, null, options) != 0) return 1;
         int[] status = {0};
         try (Closeable notes = record(scratch, source);
-             URLClassLoader loader = new URLClassLoader(new URL[] {classes.toUri().toURL()})) {
+             URLClassLoader loader = loaderFor(classes, name)) {
             Thread thread = new Thread(() -> {
                 try {
                     call(loader.loadClass(name), new String[0]);
