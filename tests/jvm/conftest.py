@@ -10,15 +10,15 @@ from support import DATA, missing, need, write
 FAULTS = """
 public class Faults {
     static { System.load("%s"); }
-    static native int peek(long address);
-    static native void copy(int size);
-    static native long make();
-    static native void discard(long address);
-    static native void raise();
-    static native int length(String text);
-    static native void giveUp();
-    static native void block();
-    static native void inThread();
+    public static native int peek(long address);
+    public static native void copy(int size);
+    public static native long make();
+    public static native void discard(long address);
+    public static native void raise();
+    public static native int length(String text);
+    public static native void giveUp();
+    public static native void block();
+    public static native void inThread();
 }
 """
 

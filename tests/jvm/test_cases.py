@@ -123,7 +123,8 @@ def test_any_command_that_starts_a_jvm(java, tmp_path, home):
 
 
 def test_a_file_as_windows_saves_it(tmp_path):
-    text = '// class Old { void main() }\npackage demo;\nclass Helper {}\nclass Start { public static void main(String[] a) { System.exit("é".length() - 1); } }'
+    text = "// class Old { void main() }\npackage demo;\nclass Helper {}\n"
+    text += 'class Start { public static void main(String[] a) { System.exit("é".length() - 1); } }'
     (tmp_path / "repro.java").write_text(text, "utf-16", newline="\r\n")
     assert bindprobe.run(tmp_path / "repro.java").verdict == "ok"
 

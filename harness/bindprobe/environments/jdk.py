@@ -33,8 +33,9 @@ def find(request: str | None) -> Path:
         if wanted in (None, version_of(home)):
             return home
     raise CannotCheck(
-        f"There is no JDK{f' {wanted}' if wanted else ''} here. Install one, with `apt install openjdk-{wanted or 17}-jdk` or "
-        f"`conda install -c conda-forge openjdk={wanted or 17}`, and put it on the PATH or give its folder with --jdk."
+        f"There is no JDK{f' {wanted}' if wanted else ''} here. Install one, with "
+        f"`apt install openjdk-{wanted or 17}-jdk` or `conda install -c conda-forge openjdk={wanted or 17}`, "
+        "and put it on the PATH or give its folder with --jdk."
     )
 
 

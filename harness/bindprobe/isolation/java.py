@@ -55,7 +55,7 @@ def save(script: Script, scratch: Path) -> Path:
 
 
 def command_for(script: Script, args: Sequence[str], environment: Environment, scratch: Path) -> list[str]:
-    """Compiles the script, once for each scratch folder, with the sources that it uses beside it or on the class path."""
+    """Compiles the script, once for each scratch folder, with the sources that it uses."""
     home, entries, classes = jdk.find(environment.jdk), maven.classpath(environment), scratch / "classes"
     if not (classes / "bindprobe").exists():
         source = save(script, scratch)

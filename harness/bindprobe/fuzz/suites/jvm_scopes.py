@@ -60,8 +60,8 @@ _PREDICTOR = [
         'Files.write(Paths.get("model-0000.params"), Arrays.copyOf(new byte[] {0x12, 1}, 32)); // no parameters', None
     ),
     Pair(
-        'Predictor predictor = new Predictor("model", Arrays.asList(new DataDesc("data", SHAPE, DType.Float32(), "NC")),'
-        " Arrays.asList(Context.cpu()), 0);",
+        'Predictor predictor = new Predictor("model", Arrays.asList(new DataDesc("data", SHAPE, DType.Float32(),'
+        ' "NC")), Arrays.asList(Context.cpu()), 0);',
         'predictor = Predictor("twin", [("data", (1, 1))])',
     ),
 ]
@@ -148,7 +148,8 @@ class _Writer:
             if spared
             else Pair("return null;", None)
         )
-        start = f"NDArrayCollector.{kind}().withScope(new scala.runtime.AbstractFunction0<Object>() {{ public Object apply() {{"
+        start = f"NDArrayCollector.{kind}().withScope(new scala.runtime.AbstractFunction0<Object>() {{"
+        start += " public Object apply() {"
         call = Pair(None, f"NDArrayCollector.{kind}().with_scope({name})")
         yield from self._ending(step, [*nested(Pair(start, definition), [*body, result], "}});"), call])
 
