@@ -15,6 +15,14 @@ def faults(tmp_path_factory):
     return library
 
 
+@pytest.fixture(scope="session")
+def heap(tmp_path_factory):
+    library = tmp_path_factory.mktemp("native") / "libheap.so"
+    command = [need("g++"), "-g", "-w", "-std=c++17", "-fno-builtin", "-shared", "-fPIC", "-pthread"]
+    subprocess.run([*command, DATA / "heap.cpp", "-o", library], check=True)
+    return library
+
+
 @pytest.fixture
 def script(tmp_path, faults):
     """Writes a script whose first line loads the faulty library as `lib`, so that its own text starts at line 2."""

@@ -5,7 +5,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bindprobe.api import diff, doctor, leaks, replay, run, triage
     from bindprobe.environments.spec import Environment
-    from bindprobe.errors import BindprobeError, CannotCheck, UsageError
+    from bindprobe.errors import BindprobeError, CannotCheck, Died, UsageError
+    from bindprobe.isolating import isolated
     from bindprobe.isolation.case import Case
     from bindprobe.isolation.forkserver import ForkServer
     from bindprobe.outcome import Frame, Outcome, Verdict
@@ -14,6 +15,7 @@ __all__ = [
     "BindprobeError",
     "CannotCheck",
     "Case",
+    "Died",
     "Environment",
     "ForkServer",
     "Frame",
@@ -22,6 +24,7 @@ __all__ = [
     "Verdict",
     "diff",
     "doctor",
+    "isolated",
     "leaks",
     "replay",
     "run",
@@ -30,7 +33,8 @@ __all__ = [
 _HOMES = {
     "api": ("diff", "doctor", "leaks", "replay", "run", "triage"),
     "environments.spec": ("Environment",),
-    "errors": ("BindprobeError", "CannotCheck", "UsageError"),
+    "errors": ("BindprobeError", "CannotCheck", "Died", "UsageError"),
+    "isolating": ("isolated",),
     "isolation.case": ("Case",),
     "isolation.forkserver": ("ForkServer",),
     "outcome": ("Frame", "Outcome", "Verdict"),

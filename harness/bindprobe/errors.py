@@ -1,5 +1,11 @@
 """Failures of a request, as opposed to failures of the code under test. Each says what to do next."""
 
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bindprobe.outcome import Outcome
+
 
 class BindprobeError(Exception):
     """A request could not be carried out. The command line prints the message and exits with `exit_code`."""
@@ -23,3 +29,11 @@ class DoesNotCompile(CannotCheck):
     def __init__(self, output: str, line: int | None) -> None:
         super().__init__(output)
         self.line = line
+
+
+class Died(Exception):
+    """An isolated call crashed, hung, outgrew its memory or exited. `outcome` says how."""
+
+    def __init__(self, account: str, outcome: Outcome) -> None:
+        super().__init__(account)
+        self.outcome = outcome

@@ -1,23 +1,14 @@
-import subprocess
 import textwrap
 
 import pytest
 
-from support import DATA, need, write
+from support import write
 
 PRELUDE = (
     "import ctypes, sys; from ctypes import c_void_p as P, py_object as O; lib = ctypes.CDLL({!r}); "
     "api = ctypes.pythonapi; "
     "lib.make.restype = lib.regrow.restype = lib.block_made_on_load.restype = type('Block', (P,), {{}})\n"
 )
-
-
-@pytest.fixture(scope="session")
-def heap(tmp_path_factory):
-    library = tmp_path_factory.mktemp("native") / "libheap.so"
-    command = [need("g++"), "-g", "-w", "-std=c++17", "-fno-builtin", "-shared", "-fPIC", "-pthread"]
-    subprocess.run([*command, DATA / "heap.cpp", "-o", library], check=True)
-    return library
 
 
 @pytest.fixture

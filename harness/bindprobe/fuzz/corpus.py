@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from bindprobe.environments import jdk
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.fuzz.oracles import Symptom
-from bindprobe.fuzz.suite import PYTHON_SCRIPT, Suite
+from bindprobe.fuzz.suite import JAVA_SCRIPT, PYTHON_SCRIPT, Suite
 from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
 from bindprobe.outcome import Outcome, Verdict
 from bindprobe.reproducers import manifest
@@ -99,6 +100,24 @@ def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: C
         manifest.NAME: f"{heading}\n[[expect]]\n{_toml(_expectation(outcome, case))}",
         RECORD: json.dumps(msgspec.to_builtins(record), indent=2) + "\n",
     }
+    _write(folder, files)
+    return folder
+
+
+def adopt(corpus: Path, suite: str, name: str, files: Mapping[str, str]) -> Path | None:
+    """Keep a finding that was made elsewhere, unless the corpus already explains it."""
+    if not all(re.fullmatch(r"\w[\w.-]*", each) for each in (name, *files)) or RECORD not in files:
+        raise CannotCheck(f"A worker sent a finding that makes no sense: {name!r}.")
+    record = msgspec.json.decode(files[RECORD], type=_Record)
+    symptom, features = Symptom(record.symptom, is_distinctive=False), frozenset(record.features)
+    if any(known.signature == record.signature or known.explains(symptom, features) for known in load(corpus, suite)):
+        return None
+    _write(corpus / name, files)
+    return corpus / name
+
+
+def _write(folder: Path, files: Mapping[str, str]) -> None:
+    corpus = folder.parent
     try:
         corpus.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=corpus) as drafts:
@@ -108,10 +127,8 @@ def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: C
             if not folder.exists():
                 shutil.move(draft, folder)
     except OSError as error:
-        raise CannotCheck(
-            f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{files[suite.script_name]}"
-        ) from error
-    return folder
+        script = files.get(JAVA_SCRIPT) or files[PYTHON_SCRIPT]
+        raise CannotCheck(f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{script}") from error
 
 
 def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:

@@ -54,6 +54,17 @@ class Fork:
 
 
 @dataclass(frozen=True, slots=True)
+class Attach:
+    """Watch a process that the supervisor has started itself, in the place of any other. It is answered with `ready`,
+    and again when the process ends. SIGUSR1 tells the monitor that its time is up.
+    """
+
+    pid: int
+    memory: int | None
+    examiners: list[Examiner]
+
+
+@dataclass(frozen=True, slots=True)
 class Signal:
     number: int
     code: int | None = None

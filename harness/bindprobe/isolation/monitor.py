@@ -6,6 +6,7 @@ outlive a killed supervisor just long enough to end the targets. It stops when i
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 import shutil
@@ -14,13 +15,16 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from dataclasses import replace
+
+import psutil
 
 from bindprobe.errors import BindprobeError, CannotCheck
 from bindprobe.isolation import processes, ptrace
 from bindprobe.isolation.autopsy import examine
 from bindprobe.isolation.board import Board
-from bindprobe.isolation.messages import Ending, Examiner, Fork, Launch
-from bindprobe.isolation.output import Capture
+from bindprobe.isolation.messages import Attach, Ending, Examiner, Fork, Launch, Limits
+from bindprobe.isolation.output import Capture, last_written
 from bindprobe.isolation.tracer import Fault
 from bindprobe.isolation.watch import Watch
 
@@ -57,7 +61,7 @@ class Monitor:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._requests = connection.makefile("rb")
-        self._request: Launch | Fork | None = None
+        self._request: Launch | Fork | Attach | None = None
         self._watch = Watch()
         self._board = Board()
         self._stdout, self._stderr = Capture(), Capture()
@@ -75,7 +79,10 @@ class Monitor:
                 self._watch.step(None)
             request, self._request = self._request, None
             try:
-                self._send(self._launch(request) if isinstance(request, Launch) else self._fork(request))
+                if isinstance(request, Attach):
+                    self._attach(request)
+                else:
+                    self._send(self._launch(request) if isinstance(request, Launch) else self._fork(request))
             except BindprobeError as error:
                 self._send(error)
             except Exception:
@@ -112,12 +119,7 @@ class Monitor:
         passed += [server.far_end.fileno()] if server else []
 
         def attach(pid: int) -> None:
-            self._untraced = "BINDPROBE_PTRACE is 0" if os.environ.get("BINDPROBE_PTRACE") == "0" else None
-            try:
-                if not self._untraced:
-                    tracer.attach(pid)
-            except OSError as error:
-                self._untraced = error.strerror
+            self._trace(pid, with_children=True)
             self._board.post(launch.job, untraced=bool(self._untraced))
 
         root = processes.spawn(launch, [self._stdout.writer, self._stderr.writer], passed, attach)
@@ -134,6 +136,39 @@ class Monitor:
         self._examine(ending, root)
         ending.stragglers = self._end_all()
         return self._collect(ending)
+
+    def _trace(self, pid: int, *, with_children: bool) -> None:
+        self._untraced = "BINDPROBE_PTRACE is 0" if os.environ.get("BINDPROBE_PTRACE") == "0" else None
+        try:
+            if not self._untraced:
+                self._watch.tracer.attach(pid, with_children=with_children)
+        except OSError as error:
+            self._untraced = error.strerror
+
+    def _attach(self, request: Attach) -> None:
+        watch, root = self._watch, request.pid
+        watch.tracer.reset()
+        self._examiners = request.examiners
+        self._trace(root, with_children=False)
+        watch.is_overdue = False
+        self._send(Ending("ready", 0.0))
+
+        def status() -> int | None:
+            if self._request or (self._untraced and not processes.is_alive(root)):
+                return 0
+            return watch.tracer.exits.get(root)
+
+        ending = watch.until_end(root, Limits(math.inf, request.memory), status)
+        if self._request:
+            return
+        family = processes.tree(root, ()) if ending.how != "exit" else []
+        ending.untraced, ending.stderr = self._untraced, last_written(root, 2)
+        self._examine(ending, root, ending)
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        watch.tracer.crash = None
+        self._send(ending)
 
     def _fork(self, fork: Fork) -> Ending:
         server, watch = self._server, self._watch
@@ -162,12 +197,10 @@ class Monitor:
         watch.tracer.crash = None
         return self._collect(ending)
 
-    def _examine(self, ending: Ending, root: int) -> None:
+    def _examine(self, ending: Ending, root: int, so_far: Ending | None = None) -> None:
         if ending.how == "exit":
             return
-        ending.final = False
-        self._send(self._collect(ending))
-        ending.final = True
+        self._send(replace(so_far or self._collect(ending), final=False))
         if fault := self._watch.tracer.crash:
             ending.examined = self._examined(fault)
         examine(ending, root, self._watch)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 KEPT = 128 * 1024
 """Bytes kept from each end of a stream."""
@@ -37,3 +38,14 @@ class Capture:
         self.drain()
         self._kept.clear()
         self._dropped = 0
+
+
+def last_written(pid: int, descriptor: int) -> str:
+    """The end of the file that a process is writing a stream to. Nothing if that is a pipe or a terminal."""
+    path = f"/proc/{pid}/fd/{descriptor}"
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                file.seek(max(0, os.path.getsize(path) - KEPT))
+                return file.read().decode(errors="replace")
+    return ""

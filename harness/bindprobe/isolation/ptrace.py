@@ -15,7 +15,7 @@ EVENTS_OF_BIRTH = (1, 2, 3)
 EVENT_STOP = 128
 
 _SYSGOOD, _FORK, _VFORK, _CLONE, _EXITKILL = 1, 2, 4, 8, 0x100000
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
 _NT_PRSTATUS = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -88,11 +88,16 @@ def request(what: Request, tid: int, address: int = 0, data: int = 0) -> int:
     return result
 
 
-def seize(pid: int) -> None:
-    """Trace a process and all that it starts. They are killed if the tracer dies."""
+def seize(pid: int, *, with_children: bool) -> None:
+    """Trace a process and its threads. They are killed if the tracer dies."""
     if os.uname().machine not in _LAYOUTS:
         raise OSError(0, f"the registers of {os.uname().machine} are not known")
-    request(Request.SEIZE, pid, data=_SYSGOOD | _FORK | _VFORK | _CLONE | _EXITKILL)
+    request(Request.SEIZE, pid, data=_SYSGOOD | _CLONE | _EXITKILL | (_FORK | _VFORK if with_children else 0))
+
+
+def allow_tracer(pid: int) -> None:
+    """Where Yama is on, only an ancestor may trace this process, unless it names another."""
+    _libc.prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
 
 
 def word_at(tid: int, address: int) -> int:

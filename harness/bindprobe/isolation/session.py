@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import pickle
 import shutil
 import socket
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 from bindprobe.errors import BindprobeError, CannotCheck
 
 if TYPE_CHECKING:
-    from bindprobe.isolation.messages import Ending, Fork, Launch
+    from bindprobe.isolation.messages import Attach, Ending, Fork, Launch
 
 SOURCE_ROOT = str(Path(__file__).parents[2])
 
@@ -80,25 +81,40 @@ class Session:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
+                env={name: value for name, value in os.environ.items() if "libbindprobe_" not in value},
             )
 
     @property
     def is_alive(self) -> bool:
         return self._monitor is not None
 
-    def ask(self, request: Launch | Fork) -> Ending:
-        from bindprobe.isolation.messages import Ending  # This module is kept light, for `start_ahead`.
+    @property
+    def monitor_pid(self) -> int:
+        return self._monitor.pid if self._monitor else 0
 
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def ask(self, request: Launch | Fork) -> Ending:
+        self.send(request)
+        while _chores:
+            _chores.pop()()
+        return self.receive(request.limits.seconds)
+
+    def send(self, request: Launch | Fork | Attach) -> None:
         if self not in _open:
             raise CannotCheck("The run was interrupted.")
         if not self.is_alive:
             self._start()
+        with suppress(OSError):  # which `receive` then reports
+            self._connection.sendall(pickle.dumps(request))
+
+    def receive(self, seconds: float = 0) -> Ending:
+        from bindprobe.isolation.messages import Ending  # This module is kept light, for `start_ahead`.
+
         reply: Ending | BindprobeError | None = None
         try:
-            self._connection.settimeout(request.limits.seconds + _EXAMINATION_SECONDS)
-            self._connection.sendall(pickle.dumps(request))
-            while _chores:
-                _chores.pop()()
+            self._connection.settimeout(seconds + _EXAMINATION_SECONDS)
             while isinstance(reply := pickle.load(self._replies), Ending) and not reply.final:
                 self._connection.settimeout(_EXAMINATION_SECONDS)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
@@ -130,6 +146,15 @@ class Session:
         monitor.wait()
         self._replies.close()
         self._connection.close()
+
+
+def disown_all() -> None:
+    """In a fork, let go of the parent's sessions, so that each monitor still ends with the parent."""
+    for session in _open:
+        session._replies.close()
+        session._connection.close()
+    _open.clear()
+    _ahead.clear()
 
 
 @atexit.register

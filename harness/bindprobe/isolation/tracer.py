@@ -76,9 +76,10 @@ class Tracer:
         self._handling: dict[int, _Handling] = {}
         self._freezing = False
 
-    def attach(self, pid: int) -> None:
+    def attach(self, pid: int, *, with_children: bool) -> None:
         """Raises OSError where ptrace is denied. Children are reaped all the same."""
-        ptrace.seize(pid)
+        if pid not in self._threads:
+            ptrace.seize(pid, with_children=with_children)
         self._threads.add(pid)
 
     def reset(self) -> None:

@@ -26,6 +26,8 @@ class Watch:
         self.spared: Collection[int] = ()
         """Children that belong to no case, such as the fork server."""
         self.busy_threads: list[int] = []
+        self.is_overdue = False
+        """Whether the supervisor, which may keep the time itself, has said that it is up."""
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
         self._backlog = False
@@ -33,6 +35,7 @@ class Watch:
         self._oom_kills = _oom_kills()
         wakeups, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "is_overdue", True))
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         self.on_readable(wakeups, lambda: os.read(wakeups, 4096))
 
@@ -71,7 +74,7 @@ class Watch:
             ticks, next_tick = ticks + 1, time.monotonic() + _TICK
             if processes.exceeds(family, memory):
                 return Ending("memory", now - start, memory_limit=memory)
-            if now - start > limits.seconds and self._is_stuck(root, status):
+            if (now - start > limits.seconds or self.is_overdue) and self._is_stuck(root, status):
                 return Ending("timeout", now - start, spinning=bool(self.busy_threads))
 
         seconds, code = time.monotonic() - start, status()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bindprobe.blame import culprit, is_runtime
 from bindprobe.isolation.case import Case, Instrument
-from bindprobe.isolation.messages import Ending, Launch
+from bindprobe.isolation.messages import Ending, Examiner, Launch
 from bindprobe.memory import ledger
 from bindprobe.memory.frames import is_ours, trimmed
 from bindprobe.memory.ledger import Finding
@@ -32,6 +32,10 @@ def guarded(case: Case) -> Case:
     return case if Guard() in case.instruments else replace(case, instruments=(*case.instruments, Guard()))
 
 
+def examiner(scratch: Path) -> Examiner:
+    return partial(ledger.examine, os.path.realpath(scratch / _LEDGER))
+
+
 @dataclass(frozen=True)
 class Guard(Instrument):
     flags = ("--guard",)
@@ -39,8 +43,8 @@ class Guard(Instrument):
     def prepare(self, launch: Launch, scratch: Path) -> None:
         preload(launch, "guard")
         ledger.create(scratch / _LEDGER)
-        launch.variables["BINDPROBE_LEDGER"] = path = os.path.realpath(scratch / _LEDGER)
-        launch.examiners.append(partial(ledger.examine, path))
+        launch.variables["BINDPROBE_LEDGER"] = os.path.realpath(scratch / _LEDGER)
+        launch.examiners.append(examiner(scratch))
 
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         totals = ledger.totals(scratch / _LEDGER)

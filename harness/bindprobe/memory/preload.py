@@ -30,4 +30,5 @@ def preload(launch: Launch, name: str) -> None:
 
 
 def _put_first(launch: Launch, variable: str, entry: str) -> None:
-    launch.variables[variable] = ":".join(filter(None, [entry, launch.variables.get(variable)]))
+    others = [each for each in launch.variables.get(variable, "").split(":") if each and "libbindprobe_" not in each]
+    launch.variables[variable] = ":".join([entry, *others])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bindprobe.outcome import Outcome
-from bindprobe.report import wording
+from bindprobe.report import excerpts, wording
 
 _MAX_FRAMES = 50
 
@@ -30,3 +30,26 @@ def details(outcome: Outcome) -> str:
         for frame in outcome.frames[:_MAX_FRAMES]
     ]
     return wording.printable("\n".join(lines))
+
+
+def account(outcome: Outcome) -> str:
+    """A failure for a test's report: a headline, then all the rest."""
+    headline = ": ".join(filter(None, [wording.observed(outcome), wording.one_line(outcome.message or "")]))
+    code = excerpts.line_text(outcome, outcome.line)
+    facts = {
+        "Line": code and outcome.script and f"{outcome.script.path}:{outcome.line}: {code}",
+        "Message": outcome.message if outcome.message not in (None, wording.one_line(outcome.message or "")) else None,
+        "Culprit": outcome.culprit and wording.blamed(outcome.culprit),
+        "Fault": wording.fault(outcome),
+        "Signature": outcome.signature,
+    }
+    lines = [headline, *(f"{label}: {value}" for label, value in facts.items() if value), *outcome.notes]
+    stacks = [(_with_code(wording.event_title(event), outcome, event.line), event.frames) for event in outcome.story]
+    stacks += [(f"Leaked: {wording.leak_title(leak)}", leak.frames) for leak in outcome.leaks]
+    for heading, frames in (*stacks, *excerpts.stacks(outcome)):
+        lines += ["", heading, *(f"  {line}" for line in list(excerpts.stack_lines(frames))[:_MAX_FRAMES])]
+    return wording.printable("\n".join(lines))
+
+
+def _with_code(title: str, outcome: Outcome, line: int | None) -> str:
+    return ": ".join(filter(None, [title, excerpts.line_text(outcome, line)]))

@@ -155,6 +155,8 @@ def summary(document: Document) -> str:
         return (f"{crashes} in {counted(len(signatures), 'group')}" if signatures else "No crash found") + unread
     if document.command == "doctor":
         return (counted(counts["failed"], "conflict") if counts["failed"] else "No conflict found") + unread
+    if document.command == "pytest" and not total:
+        return "No test died, leaked or misused memory"
     if document.command != "replay":
         verdicts = Counter(outcome.verdict.value for outcome in document.outcomes)
         return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()) or "No results"

@@ -64,7 +64,7 @@ def checks(
     problems = []
     for folder, name in discovery.find(paths, examples=examples).items():
         try:
-            planned += _checks_of(manifest.load(folder), name, settings)
+            planned += checks_of(manifest.load(folder), name, settings)
         except UsageError as error:
             problems.append(str(error))
     if problems:
@@ -77,7 +77,7 @@ def checks(
     return chosen
 
 
-def _checks_of(reproducer: Reproducer, name: str, settings: Settings) -> Iterator[Check]:
+def checks_of(reproducer: Reproducer, name: str, settings: Settings) -> Iterator[Check]:
     flags = [*settings.case().flags(), *(["--current"] if settings.current else [])]
     rerun = shlex.join(["bindprobe", "replay", as_argument(reproducer.folder), *flags])
     seen = []

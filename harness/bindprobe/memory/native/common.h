@@ -34,7 +34,6 @@ void *reserve(size_t size, int protection);
 
 /* lines.c */
 uint32_t script_line(void);
-bool is_following(void);
 bool is_importing(void);
 /* Each library defines this. It is called, with the GIL, as a thread leaves a line of the script. */
 void line_ended(uint32_t line);

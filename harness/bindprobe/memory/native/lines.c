@@ -16,7 +16,6 @@ static THREAD_LOCAL struct {
 } calls[MAX_NESTING]; /* the script's own frames, outermost first */
 
 uint32_t script_line(void) { return own_line ? own_line : *latest; }
-bool is_following(void) { return script; }
 bool is_importing(void) { return import_frame; }
 
 static void move_to(uint32_t line) {
@@ -58,13 +57,13 @@ static int on_event(Object *unused, Object *frame, int event, Object *argument) 
     return 0;
 }
 
-/* Follow the script at `path` on this thread, and keep the latest line of any thread in `word`. */
+/* Follow the script at `path` on this thread, and keep the latest line of any thread in `word`, if there is one. */
 EXPORT void bindprobe_follow(Object *path, uint32_t *word) {
     importer = PyUnicode_InternFromString("<frozen importlib._bootstrap>");
     code_name = PyUnicode_InternFromString("f_code");
     file_name = PyUnicode_InternFromString("co_filename");
     Py_IncRef(script = path);
-    latest = word;
+    if (word) latest = word;
     PyEval_SetTrace(on_event, NULL);
 }
 

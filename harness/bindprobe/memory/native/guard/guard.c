@@ -30,7 +30,7 @@ static size_t swept;
 static bool has_found;
 
 /* Python makes a great many blocks as it loads code, and few of those ever reach a library. */
-static bool is_routine(void *caller) { return within(runtime, caller) && (is_importing() || !is_following()); }
+static bool is_routine(void *caller) { return within(runtime, caller) && (is_importing() || !script_line()); }
 
 /* How often the script's current line has led to this caller with a block of about this size. */
 static uint32_t visit(void *caller, size_t size) {
@@ -120,6 +120,13 @@ void found(Cause cause, Moment moment, void *address, const Story *story) {
 /* A write just past a block stays on its page. Looking for one after each line tells which line made it. */
 void line_ended(uint32_t line) {
     if (line && swept < SWEEP_BUDGET) swept += 64 + paged_sweep(AFTER_LINE);
+}
+
+/* For each test of a suite, which would otherwise leave nothing of the allowance to the next. */
+EXPORT void bindprobe_renew(void) {
+    memset(visits, 0, sizeof visits);
+    allowance[0] = ALLOWANCE / 10;
+    swept = SWEEP_BUDGET - SWEEP_BUDGET / 10;
 }
 
 /* The JVM is itself opened after we have started, and opens other libraries at once. */

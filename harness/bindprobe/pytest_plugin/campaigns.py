@@ -1,0 +1,97 @@
+"""A campaign.toml as tests: one seeded shard of a search each, which xdist can send anywhere."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import pytest
+
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import BindprobeError
+from bindprobe.files import decoded, read_bytes
+from bindprobe.isolation.case import Case
+from bindprobe.pytest_plugin import deaths
+from bindprobe.report import plain
+from bindprobe.report.document import status
+from bindprobe.reproducers import manifest
+
+MAX_SHARDS = 10_000
+
+
+class Campaign(msgspec.Struct, forbid_unknown_fields=True):
+    suite: str
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] = 1
+    seed: int = 1
+    time: float = 60.0
+    programs: int | None = None
+    corpus: str = "corpus"
+    requirements: tuple[str, ...] = msgspec.field(default=(), name="with")
+    override: tuple[str, ...] = ()
+    python: str | None = None
+    maven: tuple[str, ...] = ()
+    jdk: str | None = None
+    env: dict[str, str] = {}
+
+
+def load(path: Path) -> Campaign:
+    return msgspec.convert(tomllib.loads(decoded(read_bytes(path, manifest.MAX_BYTES))[0]), Campaign)
+
+
+class File(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            campaign = load(self.path)
+        except (ValueError, BindprobeError, msgspec.ValidationError) as error:
+            raise self.CollectError(f"{self.path}: {error}") from error
+        for seed in range(campaign.seed, campaign.seed + campaign.shards):
+            yield _Shard.from_parent(self, name=f"seed {seed}", campaign=campaign, seed=seed)
+
+
+class _Shard(pytest.Item):
+    supervises_itself = True
+
+    def __init__(self, *, campaign: Campaign, seed: int, **node: Any) -> None:
+        super().__init__(**node)
+        self._campaign, self._seed = campaign, seed
+
+    def runtest(self) -> None:
+        """The search works on a copy of the corpus. What it adds goes back in the report, to the controller."""
+        from bindprobe.fuzz.campaign import fuzz_suite
+        from bindprobe.fuzz.search import Budget
+
+        asked, corpus = self._campaign, self.path.parent / self._campaign.corpus
+        with tempfile.TemporaryDirectory(prefix="bindprobe-") as scratch:
+            if corpus.is_dir():
+                shutil.copytree(corpus, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+            before = set(os.listdir(scratch))
+            try:
+                environment = Environment(
+                    asked.requirements, asked.override, asked.python, maven=asked.maven, jdk=asked.jdk
+                )
+                case = Case(environment=environment, variables=asked.env)
+                outcomes = fuzz_suite(
+                    asked.suite, case, Budget(asked.time, asked.programs), self._seed, Path(scratch)
+                ).outcomes
+            except BindprobeError as error:
+                raise pytest.fail.Exception(str(error), pytrace=False) from None
+            findings = {
+                name: {file.name: file.read_text("utf-8") for file in Path(scratch, name).iterdir()}
+                for name in sorted(set(os.listdir(scratch)) - before)
+            }
+        told = deaths.attached(*outcomes)["bindprobe_outcomes"].replace(
+            json.dumps(scratch)[1:-1], json.dumps(os.path.relpath(corpus))[1:-1]
+        )
+        self.bindprobe_attachments = {"bindprobe_outcomes": told, "bindprobe_findings": json.dumps(findings)}
+        if failures := [plain.details(outcome) for outcome in outcomes if status(outcome) != "passed"]:
+            pytest.fail("\n\n".join(failures).replace(scratch, os.path.relpath(corpus)), pytrace=False)
+
+    def reportinfo(self) -> tuple[Any, None, str]:
+        return self.path, None, f"{self._campaign.suite}, {self.name}"

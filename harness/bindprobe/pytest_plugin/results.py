@@ -1,0 +1,90 @@
+"""What the controller keeps of a run, from the reports of all its workers: the HTML report, and new findings."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from bindprobe.errors import BindprobeError
+from bindprobe.outcome import Outcome
+
+_RETRIES = 2
+
+
+class Results:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
+        self._counts: Counter[str] = Counter()
+        self._retries: Counter[str] = Counter()
+        self._said: list[str] = []
+
+    def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        if text := getattr(report, "bindprobe_outcomes", None):  # Every xdist worker reports the same collection.
+            self._outcomes[report.nodeid, report.when or ""] = msgspec.convert(json.loads(text), list[Outcome])
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.pytest_collectreport(report)
+        if report.when == "call" or not report.passed:
+            self._counts[report.outcome] += 1
+
+    def keep_findings(self, report: Any) -> None:
+        from bindprobe.fuzz import corpus
+        from bindprobe.pytest_plugin import campaigns
+
+        path = self._config.rootpath / report.nodeid.partition("::")[0]
+        try:
+            campaign = campaigns.load(path)
+            for name, files in json.loads(report.bindprobe_findings).items():
+                if kept := corpus.adopt(path.parent / campaign.corpus, campaign.suite, name, files):
+                    self._said.append(f"bindprobe: new finding {kept}")
+        except BindprobeError as error:
+            self._said.append(f"bindprobe: {error}")
+
+    def reschedule(self, nodeid: str, report: Any, scheduler: Any) -> None:
+        """A shard whose machine has gone says nothing of the library, and can run again anywhere."""
+        self._retries[nodeid] += 1
+        if self._retries[nodeid] <= _RETRIES:
+            scheduler.mark_test_pending(nodeid)
+            report.outcome, report.longrepr = "skipped", (nodeid, 0, "Skipped: its worker has gone, so it runs again")
+        controller: Any = self._config.pluginmanager.get_plugin("dsession")
+        controller._clone_node = partial(_replace_worker, controller)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        from bindprobe.report import html
+        from bindprobe.report.document import Document
+
+        folder: Path | None = self._config.getoption("bindprobe_report")
+        if folder is None or hasattr(self._config, "workerinput"):
+            return
+        tally = ", ".join(f"{count:,} {word}" for word, count in self._counts.items()) or "no tests ran"
+        outcomes = [outcome for _, each in sorted(self._outcomes.items()) for outcome in each]
+        document = Document("pytest", outcomes, {"notes": [f"pytest: {tally}. Ordinary failures are not shown here."]})
+        try:
+            self._said.append(
+                f"bindprobe: report at {html.write(document, self._config.invocation_params.dir / folder)}"
+            )
+        except BindprobeError as error:
+            self._said.append(f"bindprobe: {error}")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in self._said:
+            terminalreporter.write_line(line)
+
+
+def _replace_worker(controller: Any, node: Any) -> Any:
+    """xdist starts the new worker on the same machine, and would end the run if that does not answer."""
+    from execnet import HostNotFound, XSpec
+
+    try:
+        return type(controller)._clone_node(controller, node)
+    except (OSError, EOFError, HostNotFound):
+        node.gateway.spec = XSpec("execmodel=main_thread_only//popen")
+        return type(controller)._clone_node(controller, node)

@@ -1,0 +1,87 @@
+"""Hypothesis tests in a worker. They run as they are until one dies; it then runs again, each example in a fork.
+
+`inner_test` is Hypothesis's public place for such a wrapper. The seed and the settings have no public place that keeps
+the example database, so they go where its own decorators put them.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from bindprobe.errors import Died
+from bindprobe.pytest_plugin import deaths, settings
+
+if TYPE_CHECKING:
+    from bindprobe.isolating import Forks
+
+_SEED, _SETTINGS = "_hypothesis_internal_use_seed", "_hypothesis_internal_use_settings"
+_EXAMPLE_SECONDS = 10
+
+
+@contextmanager
+def prepared(item: pytest.Item, seed: int, shrinks: bool) -> Iterator[None]:
+    import hypothesis
+
+    test = getattr(item, "obj", None)
+    test = getattr(test, "__func__", test)
+    stateful = sys.modules.get("hypothesis.stateful")
+    with pytest.MonkeyPatch.context() as patch:
+        in_force = getattr(test, _SETTINGS, None) or getattr(getattr(item, "cls", None), "settings", None)
+        in_force = in_force if isinstance(in_force, hypothesis.settings) else hypothesis.settings()
+        if not (in_force.derandomize or item.config.getoption("hypothesis_seed", None)):
+            if hasattr(test, "hypothesis") and getattr(test, _SEED, None) is None:
+                patch.setattr(test, _SEED, seed, raising=False)
+            elif stateful:
+                patch.setattr(stateful.RuleBasedStateMachine, _SEED, seed, raising=False)
+        if shrinks:
+            _isolate_examples(item, test, stateful, patch)
+        yield
+
+
+def _isolate_examples(item: pytest.Item, test: Any, stateful: Any, patch: pytest.MonkeyPatch) -> None:
+    from dataclasses import replace
+
+    from bindprobe.isolating import Forks
+
+    limits = settings.of_item(item)
+    case, scratch = deaths.watched(replace(limits, timeout=min(limits.timeout, _EXAMPLE_SECONDS)).case(item.path))
+    forks = Forks(case, deaths.examiners(), scratch)
+    if hasattr(test, "hypothesis"):
+        _rehearse(test, forks, item)
+    if stateful:
+        build = stateful.get_state_machine_test
+        patch.setattr(
+            stateful, "get_state_machine_test", lambda *args, **kwargs: _rehearse(build(*args, **kwargs), forks, item)
+        )
+
+
+def _rehearse(test: Any, forks: Forks, item: pytest.Item) -> Any:
+    import hypothesis
+
+    inner: Callable[..., object] = test.hypothesis.inner_test
+    smallest = {}
+
+    @functools.wraps(inner)
+    def rehearsed(*args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        try:
+            forks.rehearse(functools.partial(inner, *args, **kwargs))
+        except Died as death:
+            smallest[death.outcome.signature] = death.outcome
+            vars(item)["bindprobe_attachments"] = deaths.attached(
+                *(deaths.named(each, item.nodeid) for each in smallest.values())
+            )
+            raise death.with_traceback(None) from None
+
+    test.hypothesis.inner_test = rehearsed
+    before = getattr(test, _SETTINGS)
+    phases = [phase for phase in before.phases if phase is not hypothesis.Phase.explain]
+    slow = [*before.suppress_health_check, hypothesis.HealthCheck.too_slow]
+    setattr(test, _SETTINGS, hypothesis.settings(before, deadline=None, phases=phases, suppress_health_check=slow))
+    return test

@@ -1,0 +1,1 @@
+"""Runs inside a fresh process of the interpreter that runs pytest."""
