@@ -17,6 +17,8 @@ from typing import Any, NoReturn
 from bindprobe.isolation import ptrace, session
 from bindprobe.isolation.messages import Attach, Ending, Examiner, Signal
 
+_MAX_MILLISECONDS = 2**31 - 1
+
 
 class Death(Exception):
     def __init__(self, ending: Ending) -> None:
@@ -70,12 +72,17 @@ class Keeper:
         while self._session.receive().how != "ready":  # the end of a fork that was released
             pass
 
-    def receive(self, child: Child, deadline: float | None) -> Any:
-        """The watched fork's next message. Raises Death if it dies first, or is still at work at the deadline."""
+    def receive(self, child: Child, deadline: float, nap: float = 0) -> Any:
+        """The watched fork's next message. Raises Death if it dies first, or is still at work at the deadline.
+
+        Waking a reader costs the writer more than a short message does. A `nap` lets several gather.
+        """
         waiting = select.poll()
         for descriptor in (child.connection.fileno(), self._session.fileno()):
             waiting.register(descriptor, select.POLLIN)
-        ready = dict(waiting.poll(None if deadline is None else max(0.0, deadline - time.monotonic()) * 1000))
+        if nap and not waiting.poll(0):
+            time.sleep(nap)
+        ready = dict(waiting.poll(min(max(0.0, deadline - time.monotonic()) * 1000, _MAX_MILLISECONDS)))
         if child.connection.fileno() in ready:
             with suppress(EOFError, ConnectionError):
                 return child.connection.recv()

@@ -52,7 +52,7 @@ class Retries:
         following = [*(order.item for order in orders[1:]), None]
         try:
             for order, place in zip(orders, following, strict=True):
-                order = replace(order, following=place, is_last=place is None)
+                order = replace(order, following=place, is_last=place is None, onward=0)
                 self._workers.run(child, order, settings.of_item(items[order.item]).timeout, lambda *_: None)
         except Death as death:
             if capture and capture.is_globally_capturing():

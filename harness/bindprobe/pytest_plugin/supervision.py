@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import random
+import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import pytest
@@ -25,6 +28,7 @@ from bindprobe.pytest_plugin.workers import Workers
 
 _SHRINKING_SECONDS = 600
 _CLOSING_SECONDS = 30
+_AHEAD = 256
 
 
 @contextmanager
@@ -95,6 +99,7 @@ class _Supervision:
         order = Order(self._places[item], None, self._seeds.getrandbits(64), is_last=True)
         if is_shared := self._fits_shared(how):
             order = replace(order, following=None if nextitem is None else self._places[nextitem], is_last=False)
+            order = self._workers.running or replace(order, onward=self._plain_tests_after(order.item))
             if self._shared is None:
                 self._shared, self._history = self._workers.start(how), []
         child = self._shared if is_shared and self._shared else self._workers.start(how)
@@ -113,6 +118,16 @@ class _Supervision:
         finally:
             if self._shared and not is_shared:
                 self._workers.resume(self._shared, self._plain)
+
+    def _plain_tests_after(self, place: int) -> int:
+        following = self._session.items[place + 1 : place + 1 + _AHEAD * self._workers.may_run_ahead]
+        return len(
+            list(
+                takewhile(
+                    lambda item: self._is_supervised(item) and not item.get_closest_marker("bindprobe"), following
+                )
+            )
+        )
 
     def _after_death(self, outcome: Outcome, order: Order, earlier: list[Order], how: Settings, relay: Relay) -> None:
         notes = []
@@ -134,7 +149,7 @@ class _Supervision:
     def _shrink(self, order: Order, how: Settings, relay: Relay) -> bool:
         """Report a second run, under Hypothesis's shrinker, in the place of the first, if that meets the crash too."""
         events: list[tuple[Any, ...]] = []
-        order = replace(order, following=None, shrinks=True, is_last=True)
+        order = replace(order, following=None, shrinks=True, is_last=True, onward=0)
         try:
             self._workers.run(
                 self._workers.start(how, is_muted=True),
@@ -165,6 +180,10 @@ class _Supervision:
     def retire(self) -> None:
         if self._shared and not self._shared.connection.closed:
             with suppress(Death, OSError, KeyboardInterrupt):
+                if self._workers.running:  # This process has stopped the run, and the worker does not know.
+                    os.kill(self._shared.pid, signal.SIGINT)
+                while running := self._workers.running:
+                    self._workers.run(self._shared, running, _CLOSING_SECONDS, lambda *_: None)
                 self._workers.run(self._shared, None, _CLOSING_SECONDS, lambda *_: None)
 
 
