@@ -3,7 +3,7 @@
 # Names load on first use: the monitor and the worker import this package too, and must start fast.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bindprobe.api import diff, doctor, leaks, replay, run, triage
+    from bindprobe.api import bisect, diagnose, diff, doctor, leaks, reduce, replay, run, triage
     from bindprobe.environments.spec import Environment
     from bindprobe.errors import BindprobeError, CannotCheck, Died, UsageError
     from bindprobe.isolating import isolated
@@ -22,16 +22,19 @@ __all__ = [
     "Outcome",
     "UsageError",
     "Verdict",
+    "bisect",
+    "diagnose",
     "diff",
     "doctor",
     "isolated",
     "leaks",
+    "reduce",
     "replay",
     "run",
     "triage",
 ]
 _HOMES = {
-    "api": ("diff", "doctor", "leaks", "replay", "run", "triage"),
+    "api": ("bisect", "diagnose", "diff", "doctor", "leaks", "reduce", "replay", "run", "triage"),
     "environments.spec": ("Environment",),
     "errors": ("BindprobeError", "CannotCheck", "Died", "UsageError"),
     "isolating": ("isolated",),

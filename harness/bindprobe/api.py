@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bindprobe.diagnosis.hints import advise
 from bindprobe.environments.spec import Environment
@@ -16,6 +18,7 @@ from bindprobe.memory.leaks import DEFAULT_FUNCTION, find_leaks
 from bindprobe.outcome import Outcome
 from bindprobe.reproducers import gate, plan
 from bindprobe.reproducers.diff import diff_case
+from bindprobe.reproducers.modes import Method, chosen
 from bindprobe.reproducers.printed import DEFAULT, Tolerance
 from bindprobe.sizes import memory_limit
 
@@ -93,6 +96,84 @@ def diff(
     environment = _on_jvm(_environment(requirements, overrides, python, reference), maven, classpath, jdk)
     case = _case(script, args, environment, env, cwd, timeout, memory)
     return advise(diff_case(case, _words(against), Tolerance(rtol, atol), None if twin is None else Path(twin)))
+
+
+def reduce(
+    script: StrPath,
+    output: StrPath,
+    args: Iterable[StrPath] = (),
+    *,
+    seconds: float = math.inf,
+    jobs: int | None = None,
+    uncontained: bool = False,
+    **options: Any,
+) -> Outcome:
+    """Shrink a script into the file `output`, as `bindprobe reduce` does, and give the outcome of that."""
+    from bindprobe import workflows
+
+    case, method = _case_and_method(script, args, **options)
+    return workflows.reduce(case, method, Path(output), jobs, seconds, is_enforced=not uncontained).outcomes[0]
+
+
+def bisect(
+    script: StrPath,
+    package: str,
+    args: Iterable[StrPath] = (),
+    *,
+    oldest: str | None = None,
+    newest: str | None = None,
+    repeat: int | None = None,
+    sdists: bool = False,
+    seconds: float = math.inf,
+    **options: Any,
+) -> Mapping[str, Any]:
+    """The fields that `bindprobe bisect --json` adds, such as `first_bad` and `first_fixed`, and its `outcomes`."""
+    from bindprobe import workflows
+    from bindprobe.diagnosis.bisection.search import Request
+
+    case, method = _case_and_method(script, args, **options)
+    document = workflows.bisect(case, method or Method(), Request(package, oldest, newest, repeat, sdists, seconds))
+    return {**document.extras, "outcomes": list(document.outcomes)}
+
+
+def diagnose(
+    script: StrPath,
+    output: StrPath,
+    args: Iterable[StrPath] = (),
+    *,
+    package: str | None = None,
+    seconds: float = 300,
+    jobs: int | None = None,
+    uncontained: bool = False,
+    **options: Any,
+) -> Outcome:
+    """Write a bug report and a reproducer into the folder `output`, as `bindprobe diagnose` does."""
+    from bindprobe import workflows
+
+    case, method = _case_and_method(script, args, **options)
+    return workflows.diagnose(case, method, Path(output), package, seconds, jobs, is_enforced=not uncontained).outcomes[
+        0
+    ]
+
+
+def _case_and_method(
+    script: StrPath,
+    args: Iterable[StrPath],
+    *,
+    requirements: Iterable[StrPath] = (),
+    overrides: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: int | str | None = None,
+    guard: bool = False,
+    leaks: bool | str = False,
+    diff: bool = False,
+    against: Iterable[StrPath] = (),
+) -> tuple[Case, Method | None]:
+    case = _case(script, args, _environment(requirements, overrides, python, False), env, cwd, timeout, memory)
+    return case, chosen(guard, leaks, _words(against) or diff)
 
 
 def replay(

@@ -72,6 +72,8 @@ class KnownBug:
     url: str | None = None
     fixed_in: str | None = None
     """A release on which the reproducer passes."""
+    is_accepted: bool = True
+    """Whether meeting it again in a run counts as passing, as it does in a search."""
 
 
 @dataclass(frozen=True, slots=True)

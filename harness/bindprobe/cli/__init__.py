@@ -13,7 +13,20 @@ import click
 from bindprobe.cli import output
 from bindprobe.errors import BindprobeError
 
-COMMANDS = ("run", "replay", "diff", "leaks", "fuzz", "triage", "doctor", "report", "envs")
+COMMANDS = (
+    "run",
+    "replay",
+    "diff",
+    "leaks",
+    "reduce",
+    "bisect",
+    "diagnose",
+    "fuzz",
+    "triage",
+    "doctor",
+    "report",
+    "envs",
+)
 
 
 class _Commands(click.Group):

@@ -17,6 +17,7 @@ from bindprobe.sizes import memory_limit
 
 if TYPE_CHECKING:
     from bindprobe.isolation.case import Case
+    from bindprobe.reproducers.modes import Method
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -61,6 +62,21 @@ class CaseOptions:
 
 
 @dataclass(frozen=True)
+class MethodOptions:
+    guard: bool
+    leaks: bool
+    function: str | None
+    diff: bool
+    against: tuple[str, ...]
+
+    @property
+    def method(self) -> Method | None:
+        from bindprobe.reproducers.modes import chosen
+
+        return chosen(self.guard, self.function or self.leaks, self.against or self.diff)
+
+
+@dataclass(frozen=True)
 class OutputOptions:
     as_json: bool
     report: Path | None
@@ -84,6 +100,18 @@ def _group(name: str, record: Any, options: Sequence[Callable[[Command], Command
 json_option = option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
 output_options = _group(
     "how", OutputOptions, [json_option, option("--report", type=PATH, metavar="DIR", help="Write DIR/index.html.")]
+)
+uncontained_option = option("--uncontained", is_flag=True, help="Run unread code with all your rights. See the docs.")
+method_options = _group(
+    "what",
+    MethodOptions,
+    [
+        option("--guard", is_flag=True, help="The bug is what the guard finds."),
+        option("--leaks", is_flag=True, help="The bug is a leak in the script's function `step`."),
+        option("--function", metavar="NAME", help="The bug is a leak in this function."),
+        option("--diff", is_flag=True, help="The bug is a mismatch with the reference engine."),
+        option("--against", multiple=True, metavar="REQ", help="The bug is a mismatch with this release."),
+    ],
 )
 case_options = _group(
     "where",

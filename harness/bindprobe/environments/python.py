@@ -23,7 +23,7 @@ def interpreter(environment: Environment) -> Path:
         return _named(environment.python) if environment.python else _active()
     from bindprobe.environments import venv
 
-    return venv.build(environment, _base(environment.python)) / "bin/python"
+    return venv.build(environment, base_interpreter(environment.python)) / "bin/python"
 
 
 def variables_for(environment: Environment, python: Path) -> dict[str, str]:
@@ -43,7 +43,7 @@ def check_request(environment: Environment) -> None:
     """Raise UsageError for what could never be built, without building anything."""
     from bindprobe.environments.requirements import identity
 
-    _base(environment.python)
+    base_interpreter(environment.python)
     for requirement in (*environment.requirements, *environment.overrides):
         identity(requirement)
 
@@ -66,7 +66,7 @@ def _named(python: str) -> Path:
     return Path(found).absolute()
 
 
-def _base(python: str | None) -> str:
+def base_interpreter(python: str | None) -> str:
     """What to ask uv for: a path, or a version that it will look for."""
     own = "{}.{}.{}.".format(*sys.version_info)
     if python is None or own.startswith(f"{python}."):

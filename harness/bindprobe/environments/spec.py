@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bindprobe.errors import UsageError
@@ -21,6 +21,8 @@ class Environment:
     classpath: str | None = None
     jdk: str | None = None
     """A major version, or the folder of a JDK."""
+    wheels_only: bool = field(default=False, compare=False)
+    """Whether to fail rather than build anything from source."""
 
     def __post_init__(self) -> None:
         if self.reference and (self.requirements or self.python):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def _install(environment: Environment, folder: Path) -> None:
     from bindprobe.environments import index  # not needed to find an environment that exists
 
     options, variables = index.uv_settings()
+    options += ["--only-binary", ":all:"] if environment.wheels_only else []
     if environment.overrides:
         pins = [Path(pin).absolute().as_uri() if requirements.is_path(pin) else pin for pin in environment.overrides]
         (folder / "overrides.txt").write_text("\n".join(pins), "utf-8")
@@ -43,6 +45,22 @@ def _install(environment: Environment, folder: Path) -> None:
     # Compiled now, so that no case spends its time limit on it, or needs to write there.
     command = ["pip", "install", "--compile-bytecode", "--python", str(folder / "bin/python"), *options]
     _uv([*command, "--", *environment.requirements], variables, f"{environment.label} could not be installed")
+
+
+def declared_requirements(environment: Environment, pin: str) -> list[str]:
+    """What one release says it needs, which uv tells only by installing it."""
+    from importlib import metadata
+
+    from bindprobe.environments import index
+    from bindprobe.environments.python import base_interpreter
+
+    options, variables = index.uv_settings()
+    options += ["--only-binary", ":all:"] if environment.wheels_only else []
+    with tempfile.TemporaryDirectory(prefix="bindprobe-") as folder:
+        command = ["pip", "install", "--no-deps", "--link-mode=symlink", "--target", folder, *options]
+        command += ["--python", base_interpreter(environment.python), "--", pin]
+        _uv(command, variables | {"PATH": _search_path()}, f"{pin} could not be installed")
+        return [each for found in metadata.distributions(path=[folder]) for each in found.requires or ()]
 
 
 def _search_path() -> str:

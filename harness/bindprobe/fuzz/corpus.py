@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
-import tomli_w
 
-from bindprobe.environments import jdk
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.fuzz.oracles import Symptom
 from bindprobe.fuzz.suite import JAVA_SCRIPT, PYTHON_SCRIPT, Suite
-from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
+from bindprobe.isolation.case import Case
 from bindprobe.outcome import Outcome, Verdict
-from bindprobe.reproducers import manifest
-from bindprobe.reproducers.plan import locate
-from bindprobe.signature import STATED_CAUSES, spell
+from bindprobe.reproducers import manifest, writing
+from bindprobe.signature import spell
 
 RECORD = "finding.json"
-_REPEATS = 3
 
 
 class _Record(msgspec.Struct):
@@ -93,11 +87,11 @@ def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: C
     folder = corpus / f"{words}-{finding.signature[-8:]}"
     record = _Record(1, suite.name, finding.symptom.words, sorted(finding.features), finding.signature)
     scripts = {"script": suite.script_name, "reference_script": PYTHON_SCRIPT} if twin else {}
-    heading = tomli_w.dumps({"title": finding.title, "mode": suite.mode} | scripts)
+    heading = {"title": finding.title, "mode": suite.mode} | scripts
     files = {
         PYTHON_SCRIPT: twin or "",
         suite.script_name: outcome.script.text,
-        manifest.NAME: f"{heading}\n[[expect]]\n{_toml(_expectation(outcome, case))}",
+        manifest.NAME: writing.manifest_text(heading, [writing.expectation(outcome, case)]),
         RECORD: json.dumps(msgspec.to_builtins(record), indent=2) + "\n",
     }
     _write(folder, files)
@@ -129,35 +123,3 @@ def _write(folder: Path, files: Mapping[str, str]) -> None:
     except OSError as error:
         script = files.get(JAVA_SCRIPT) or files[PYTHON_SCRIPT]
         raise CannotCheck(f"Cannot save a finding in {corpus}: {error.strerror}. Its script was:\n{script}") from error
-
-
-def _expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
-    located = partial(locate, Path())
-    environment = case.environment
-    is_steady = outcome.verdict is not Verdict.CRASH or outcome.cause in STATED_CAUSES  # unlike damage to memory
-    return {
-        "with": list(map(located, environment.requirements)),
-        "override": list(map(located, environment.overrides)),
-        "python": environment.python and located(environment.python),
-        "maven": list(environment.maven),
-        "classpath": environment.classpath and ":".join(map(os.path.abspath, environment.classpath.split(os.pathsep))),
-        "jdk": environment.jdk
-        and (environment.jdk if jdk.is_version(environment.jdk) else os.path.abspath(environment.jdk)),
-        "reference": environment.reference,
-        "timeout": case.timeout != DEFAULT_TIMEOUT and outcome.verdict is Verdict.HANG and case.timeout,
-        "memory": case.memory,
-        "repeat": None if is_steady else _REPEATS,
-        "verdict": outcome.verdict.value,
-        "signal": outcome.signal if is_steady else None,
-        "exception": outcome.exception,
-        "culprit": outcome.culprit.function if is_steady and outcome.culprit and outcome.exception else None,
-        "line": outcome.line if outcome.verdict in (Verdict.MISMATCH, Verdict.ERROR) else None,
-        "env": dict(case.variables),
-    }
-
-
-def _toml(table: dict[str, Any]) -> str:
-    """One key a line, with a table as dotted keys so that it stays inside its [[expect]]."""
-    lines = [tomli_w.dumps({key: value}, indent=0) for key, value in table.items() if value and key != "env"]
-    lines = [line.replace("[\n", "[").replace(",\n]", "]").replace(",\n", ", ") for line in lines]
-    return "".join(lines + [f"env.{tomli_w.dumps({name: value})}" for name, value in table["env"].items()])

@@ -26,6 +26,9 @@ class Instrument:
     def prepare(self, launch: Launch, scratch: Path) -> None:
         """Change how a fresh process or a fork server is started."""
 
+    def renew(self, scratch: Path) -> None:
+        """Get ready for the next case in a fork server."""
+
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         """Add what was learnt to the outcome, which has no culprit or signature yet."""
         return outcome

@@ -46,6 +46,7 @@ class ForkServer:
         self._job = job_for(self._path, "", case.args)
         self._session = Session()
         self._serving = False
+        self._hooks: list[tuple[str, dict[str, object]]] = []
         try:
             self._start()
         except BaseException:
@@ -73,11 +74,13 @@ class ForkServer:
         """Run a script's text. Its threads are joined, its exit functions called and its globals destroyed;
         with `finalize`, the whole interpreter is then shut down too, which is slower.
         """
-        job = self._job | {"source": source, "cwd": cwd and os.path.abspath(cwd), "hooks": list(hooks)}
+        job = self._job | {"source": source, "cwd": cwd and os.path.abspath(cwd), "hooks": [*self._hooks, *hooks]}
         script, limits = Script(self._path, source), Limits(timeout or self._case.timeout, self._case.memory)
         for _ in range(2):
             if not self._serving:
                 self._start()
+            for instrument in self._case.instruments:
+                instrument.renew(self._session.scratch)
             ending = self._ask(self._request(script, job, limits, finalize))
             if ending.how != "ready":  # which means that the server had died before this case began
                 return judge(ending, self._case, script, self._session.scratch)
@@ -86,6 +89,9 @@ class ForkServer:
     def _start(self) -> None:
         script = Script(os.path.join(os.path.dirname(self._path), self._SETUP_NAME), self._setup)
         launch = self._launch(script)
+        if launch.job:
+            self._hooks = [hook for hook in launch.job["hooks"] if hook[0] in launch.hooks_for_each_case]
+            launch.job["hooks"] = [hook for hook in launch.job["hooks"] if hook not in self._hooks]
         launch.serve, launch.limits = True, Limits(max(self._case.timeout, _SETUP_SECONDS), self._case.memory)
         ending = self._ask(launch)
         if not ending.serving:

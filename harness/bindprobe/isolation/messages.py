@@ -37,6 +37,10 @@ class Launch:
     java: Script | None = None
     """The source that the command runs, if it is a Java case."""
     examiners: list[Examiner] = field(default_factory=list)
+    confine: Callable[[], None] | None = None
+    """Called in the new process, before it becomes the command."""
+    hooks_for_each_case: list[str] = field(default_factory=list)
+    """The paths of hooks that a fork server must install in each fork, and not for its set-up."""
 
     def add_hook(self, path: object, **options: object) -> None:
         """Have the worker call `install(worker, **options)` in the file at `path`. The options are plain data."""

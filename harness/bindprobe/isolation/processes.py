@@ -55,9 +55,11 @@ def _become(launch: Launch, streams: Sequence[int], passed: Sequence[int], gate:
             preference.write("1000")  # If the kernel must kill something, let it be the case.
         os.chdir(launch.cwd)
         os.read(gate, 1)
+        if launch.confine:
+            launch.confine()
         os.execvpe(launch.command[0], [*launch.command, *map(str, passed)], launch.variables)
-    except (OSError, ValueError) as error:
-        os.write(reporter, str(getattr(error, "strerror", error)).encode())
+    except Exception as error:
+        os.write(reporter, str(getattr(error, "strerror", None) or error).encode())
     finally:
         os._exit(127)
 

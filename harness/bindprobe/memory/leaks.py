@@ -59,6 +59,7 @@ class _Meter(Instrument):
         preload(launch, "meter")
         seconds, memory = launch.limits.seconds * _SHARE_OF_TIMEOUT, launch.limits.memory
         launch.add_hook(TARGET / "calling.py", function=self.function, seconds=seconds, memory_limit=memory)
+        launch.hooks_for_each_case.append(str(TARGET / "calling.py"))
 
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         for problem in ending.recorded("bad-function"):

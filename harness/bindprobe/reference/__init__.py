@@ -15,6 +15,9 @@ from bindprobe.reference.namespace import bind
 
 __all__ = ["MXNetError", "Unsupported", "bind"]
 
+MODELLED = "mxnet"
+"""The name of the package that the engine stands in for."""
+
 # Imported on first use, so that catching `Unsupported` does not cost an import of NumPy.
 _HOMES = {
     "DisposedError": "lifetimes",

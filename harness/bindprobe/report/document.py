@@ -19,7 +19,7 @@ def status(outcome: Outcome) -> Status:
     """A crash that was expected has passed, and so has a search that met only known bugs."""
     if outcome.verdict is Verdict.UNCHECKED:
         return "unchecked"
-    is_expected = outcome.known_bug and not outcome.log_format
+    is_expected = outcome.known_bug and outcome.known_bug.is_accepted and not outcome.log_format
     good = outcome.expectation.holds if outcome.expectation else outcome.verdict is Verdict.OK or is_expected
     return "passed" if good else "failed"
 
@@ -42,6 +42,8 @@ class Document:
 
     @property
     def exit_code(self) -> int:
+        if self.command in ("reduce", "bisect"):  # which raise if they cannot do their job
+            return 0
         return 1 if self.counts["failed"] else 3 if self.counts["unchecked"] else 0
 
     def to_json(self) -> str:

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from bindprobe.files import write_text
-from bindprobe.report import excerpts, plot, wording
+from bindprobe.report import excerpts, plot, timeline, wording
 from bindprobe.report.document import Document, status
 from bindprobe.report.groups import groups, matrices
 
@@ -39,6 +39,7 @@ def render(document: Document) -> str:
         document=document,
         groups=groups(document.outcomes),
         matrices=matrices(document.outcomes),
+        releases=timeline.stretches(document),
         open_groups=_OPEN_GROUPS,
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),

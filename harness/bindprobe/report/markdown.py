@@ -26,9 +26,9 @@ def code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text or ' '}`"
 
 
-def block(text: str) -> str:
+def block(text: str, language: str = "text") -> str:
     ticks = _fence(text, 3)
-    return f"{ticks}text\n{wording.printable(text)}\n{ticks}"
+    return f"{ticks}{language}\n{wording.printable(text)}\n{ticks}"
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -12,6 +12,7 @@ from bindprobe.errors import UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.outcome import Outcome
 from bindprobe.report.document import SCHEMA, Document
+from bindprobe.report.timeline import Point
 
 MAX_BYTES = 512 * 2**20
 
@@ -50,6 +51,7 @@ def load(path: Path) -> Document:
     extras = {key: value for key, value in top.items() if key not in ("schema", "command", "outcomes", "groups")}
     try:
         msgspec.convert(extras.get("notes", []), list[str])
+        msgspec.convert(extras.get("releases", []), list[Point])
         if top["command"] == "fuzz":
             msgspec.convert(extras, _Search)
         return Document(msgspec.convert(top["command"], str), msgspec.convert(top["outcomes"], list[Outcome]), extras)

@@ -39,14 +39,16 @@ def show(document: Document, console: Console) -> None:
                 console.print(part, soft_wrap=isinstance(part, Text))
             if has_many:
                 console.print()
-    if document.command == "replay":
+    if document.command == "bisect":
+        console.print(_release_table(document))
+    elif document.command == "replay":
         console.print(_table(document.outcomes))
     elif document.command == "triage" and len(document.outcomes) > 1:
         console.print(_bug_table(document.outcomes))
     elif document.command == "fuzz" and (known := [each.notes[0] for each in document.outcomes if each.known_bug]):
         console.print(text("Known findings", "bold"), _bullets(known))
     for note in document.notes:
-        console.print(text(note, "dim"), soft_wrap=True)
+        console.print(text(note, "bold" if document.command in ("bisect", "reduce") else "dim"), soft_wrap=True)
     if has_many:
         worst = {0: "passed", 1: "failed", 3: "unchecked"}[document.exit_code]
         console.print(text(f"\n{wording.summary(document)}.", _STATUS_STYLES[worst]))
@@ -54,6 +56,8 @@ def show(document: Document, console: Console) -> None:
 
 def _to_show(document: Document) -> Iterator[tuple[Outcome, list[str]]]:
     """For logs, the one that tells most of each bug, with the names of them all."""
+    if document.command == "bisect":
+        return iter(())
     if document.command != "triage":
         return ((outcome, []) for outcome in document.outcomes)
     from bindprobe.report.groups import groups
@@ -62,6 +66,17 @@ def _to_show(document: Document) -> Iterator[tuple[Outcome, list[str]]]:
         (group.first, [wording.name_of(each) for _, each in sorted(group.members)])
         for group in groups(document.outcomes)
     )
+
+
+def _release_table(document: Document) -> Table:
+    from bindprobe.report import timeline
+
+    table = Table("Release", "Date", "State", "", box=None, pad_edge=False, header_style="bold underline")
+    styles = {"bad": "red", "good": "green", "skipped": "yellow", "untested": "dim"}
+    for point in timeline.stretches(document):
+        reason = wording.one_line(point.reason or "", 100)
+        table.add_row(text(point.version), text(point.date or ""), text(point.state, styles[point.state]), text(reason))
+    return table
 
 
 def _bug_table(outcomes: Sequence[Outcome]) -> Table:

@@ -155,6 +155,10 @@ def summary(document: Document) -> str:
         return (f"{crashes} in {counted(len(signatures), 'group')}" if signatures else "No crash found") + unread
     if document.command == "doctor":
         return (counted(counts["failed"], "conflict") if counts["failed"] else "No conflict found") + unread
+    if document.command == "bisect" and "first_bad" in document.extras:
+        return (
+            f"First bad {document.extras['first_bad']}, first fixed {document.extras.get('first_fixed') or 'not found'}"
+        )
     if document.command == "pytest" and not total:
         return "No test died, leaked or misused memory"
     if document.command != "replay":

@@ -10,13 +10,11 @@ from pathlib import Path
 
 from bindprobe.errors import BindprobeError, UsageError
 from bindprobe.isolation.case import Case
-from bindprobe.isolation.supervisor import Tally, run_case, unchecked
-from bindprobe.memory.guard import guarded
-from bindprobe.memory.leaks import measured
+from bindprobe.isolation.supervisor import unchecked
 from bindprobe.outcome import Expectation, Outcome
 from bindprobe.reproducers import workspace
 from bindprobe.reproducers.comparison import differences
-from bindprobe.reproducers.diff import diff_case
+from bindprobe.reproducers.modes import Method
 from bindprobe.reproducers.plan import Check, locate
 from bindprobe.reproducers.printed import Tolerance
 
@@ -68,15 +66,7 @@ def _run(check: Check, case: Case, home: Path) -> Outcome:
     def is_expected(outcome: Outcome) -> bool:
         return not differences(check.expect.fields, outcome)
 
-    if recipe.mode == "guard":
-        case = guarded(case)
-    elif recipe.mode == "leaks":
-        case = measured(case, recipe.function)
-    if recipe.mode != "diff":
-        return run_case(case, recipe.repeat, is_expected)
-    against = [locate(home, requirement) for requirement in recipe.against]
+    against = tuple(locate(home, requirement) for requirement in recipe.against)
     twin = home / recipe.reference_script if recipe.reference_script else None
-    tally = Tally(is_expected)
-    for _ in range(recipe.repeat):
-        tally.add(diff_case(case, against, Tolerance(recipe.rtol, recipe.atol), twin))
-    return tally.summary()
+    method = Method(recipe.mode, recipe.function, against, Tolerance(recipe.rtol, recipe.atol), twin)
+    return method.run(case, recipe.repeat, is_expected)

@@ -7,7 +7,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -75,10 +75,14 @@ def moved_back(outcome: Outcome, copy: Path, folder: Path) -> Outcome:
     def original(path: str) -> str:
         return os.path.abspath(folder / Path(path).relative_to(copy)) if Path(path).is_relative_to(copy) else path
 
-    def moved(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(replace(frame, file=frame.file and original(frame.file)) for frame in frames)
+    return moved(outcome, original)
 
-    script = outcome.script and replace(outcome.script, path=original(outcome.script.path))
-    story = tuple(replace(event, frames=moved(event.frames)) for event in outcome.story)
-    leaks = tuple(replace(leak, frames=moved(leak.frames)) for leak in outcome.leaks)
-    return replace(outcome, frames=moved(outcome.frames), script=script, story=story, leaks=leaks)
+
+def moved(outcome: Outcome, new_path: Callable[[str], str]) -> Outcome:
+    def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        return tuple(replace(frame, file=frame.file and new_path(frame.file)) for frame in frames)
+
+    script = outcome.script and replace(outcome.script, path=new_path(outcome.script.path))
+    story = tuple(replace(event, frames=stack(event.frames)) for event in outcome.story)
+    leaks = tuple(replace(leak, frames=stack(leak.frames)) for leak in outcome.leaks)
+    return replace(outcome, frames=stack(outcome.frames), script=script, story=story, leaks=leaks)

@@ -63,6 +63,7 @@ class Installation:
         self.path: list[str] = facts["path"]
         self.suffixes: list[str] = facts["suffixes"]
         self.executable = str(facts["executable"])
+        self.version = str(facts["version"])
         self.unread: list[Outcome] = []
         self.distributions = [found for folder in self.path for found in self._distributions(folder)]
         self.owners: dict[str, list[Distribution]] = defaultdict(list)

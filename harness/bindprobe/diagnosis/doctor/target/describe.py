@@ -34,6 +34,7 @@ def main() -> None:
         "standard": os.path.realpath(os.path.dirname(os.__file__)),
         "suffixes": importlib.machinery.EXTENSION_SUFFIXES,
         "executable": sys.executable,
+        "version": "{}.{}.{}".format(*sys.version_info),
     }
     with open(sys.argv[1], "w", encoding="utf-8") as file:
         json.dump(facts, file)

@@ -1,0 +1,43 @@
+"""`bindprobe diagnose`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from bindprobe.cli import options, output
+from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, MethodOptions, OutputOptions
+
+
+@click.command("diagnose", cls=KeepsArguments)
+@click.argument("script", type=PATH)
+@click.option("-o", "--output", "folder", type=PATH, required=True, metavar="DIR", help="Where to write the results.")
+@click.option("--package", metavar="NAME", help="The package to bisect. Default: the culprit's.")
+@click.option("--time", "seconds", default=300.0, metavar="S", help="The budget for all steps. Default: 300.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="How many candidates to run at once. Default: one a core.")
+@options.uncontained_option
+@options.method_options
+@options.case_options
+@options.output_options
+def command(
+    script: Path,
+    args: tuple[str, ...],
+    folder: Path,
+    package: str | None,
+    seconds: float,
+    jobs: int | None,
+    uncontained: bool,
+    what: MethodOptions,
+    where: CaseOptions,
+    how: OutputOptions,
+) -> None:
+    """Turn a failing script into a bug report and a reproducer folder."""
+    from bindprobe import workflows
+
+    output.prepare(how)
+    output.check_writable(folder / workflows.BUG_REPORT)
+    case = where.case(script, args)
+    output.finish(
+        workflows.diagnose(case, what.method, folder, package, seconds, jobs, is_enforced=not uncontained), how
+    )

@@ -1,0 +1,45 @@
+"""`bindprobe reduce`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import click
+
+from bindprobe.cli import options, output
+from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, MethodOptions, OutputOptions
+from bindprobe.isolation.session import start_ahead
+
+
+@click.command("reduce", cls=KeepsArguments)
+@click.argument("script", type=PATH)
+@click.option("-o", "--output", "file", type=PATH, required=True, metavar="FILE", help="Where to write the result.")
+@click.option("--time", "seconds", default=math.inf, metavar="S", help="Stop after this long, with the best so far.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="How many candidates to run at once. Default: one a core.")
+@options.uncontained_option
+@options.method_options
+@options.case_options
+@options.output_options
+def command(
+    script: Path,
+    args: tuple[str, ...],
+    file: Path,
+    seconds: float,
+    jobs: int | None,
+    uncontained: bool,
+    what: MethodOptions,
+    where: CaseOptions,
+    how: OutputOptions,
+) -> None:
+    """Shrink a Python script while its bug stays the same.
+
+    A script that passes is tried on the guard, for leaks and beside the reference engine, where those apply.
+    """
+    start_ahead()
+    from bindprobe import workflows
+
+    output.prepare(how)
+    output.check_writable(file)
+    document = workflows.reduce(where.case(script, args), what.method, file, jobs, seconds, is_enforced=not uncontained)
+    output.finish(document, how)

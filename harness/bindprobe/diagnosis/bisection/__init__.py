@@ -1,0 +1,1 @@
+"""Finding the releases in which a bug came and went."""

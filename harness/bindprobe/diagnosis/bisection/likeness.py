@@ -1,0 +1,41 @@
+"""Whether two builds of a library fail in the same way. Their signatures differ with every offset and renaming."""
+
+from __future__ import annotations
+
+from bindprobe.blame import suspects
+from bindprobe.diagnosis.symptoms import CANNOT_START
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.signature import STATED_CAUSES, masked
+
+_NEAR_TOP = 8
+_MISSING = CANNOT_START | {"AttributeError", "NameError"}
+
+
+def resembles(known: Outcome, other: Outcome) -> bool:
+    if known.verdict is not other.verdict:
+        return False
+    if known.signature == other.signature:
+        return True
+    if known.verdict is Verdict.ERROR:
+        return (known.exception, known.line) == (other.exception, other.line) and (
+            known.exception == "AssertionError" or masked(known.message) == masked(other.message)
+        )
+    is_stated = known.cause in STATED_CAUSES or other.cause in STATED_CAUSES
+    if is_stated and (known.cause, known.exception) != (other.cause, other.exception):
+        return False
+    ours, theirs = _functions(known), _functions(other)
+    if ours and theirs and known.verdict is Verdict.CRASH:
+        return bool(ours & theirs)
+    return known.line == other.line
+
+
+def is_refusal(known: Outcome, other: Outcome) -> bool:
+    """An exception from the line that used to die, which is what most fixes look like to a script."""
+    is_raised = other.verdict is Verdict.ERROR and other.exception and other.exception not in _MISSING
+    return bool(is_raised) and known.verdict is not Verdict.ERROR and other.line == known.line
+
+
+def _functions(outcome: Outcome) -> set[str]:
+    """None if the innermost is nameless, since those further out may be the same for any call."""
+    frames = suspects(outcome.frames)[:_NEAR_TOP]
+    return {frame.function for frame in frames if frame.function} if frames and frames[0].function else set()

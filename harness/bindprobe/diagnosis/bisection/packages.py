@@ -1,0 +1,52 @@
+"""Which installed distributions a script uses, and which of them a failure lies in."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from bindprobe.blame import suspects
+from bindprobe.diagnosis.doctor.installation import Distribution, Installation
+from bindprobe.environments.python import interpreter, variables_for
+from bindprobe.isolation.case import Case
+from bindprobe.outcome import Outcome
+
+_IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
+
+
+def installation_of(case: Case) -> Installation:
+    python = interpreter(case.environment)
+    return Installation(python, variables_for(case.environment, python) | dict(case.variables))
+
+
+def imported(text: str, installation: Installation) -> list[Distribution]:
+    modules = {module for module, _ in _IMPORT.findall(text)}
+    modules |= {name for _, names in _IMPORT.findall(text) for name in re.findall(r"(?:^|,)\s*(\w+)", names)}
+    return [each for each in installation.distributions if modules & _modules(each)]
+
+
+def _modules(distribution: Distribution) -> set[str]:
+    start = len(str(distribution.folder.parent)) + 1
+    return {re.split(r"[/.]", file[start:])[0] for file in distribution.files} - {""}
+
+
+def to_blame(outcome: Outcome, installation: Installation) -> Distribution | None:
+    """The owner of the culprit's library; failing that, of the nearest frame; failing that, the only import."""
+    if owner := next(_owners(outcome, installation), None):
+        return owner
+    used = imported(outcome.script.text if outcome.script else "", installation)
+    return used[0] if len(used) == 1 else None
+
+
+def _owners(outcome: Outcome, installation: Installation) -> Iterator[Distribution]:
+    used = imported(outcome.script.text if outcome.script else "", installation)
+    by_name: dict[str, Distribution] = {}
+    for distribution in (*installation.distributions, *used):  # Of two with one library, the one that is imported.
+        by_name |= {os.path.basename(file): distribution for file in distribution.files if ".so" in file}
+    stacks = [outcome.frames, *(event.frames for event in reversed(outcome.story))]
+    for frame in filter(
+        None, [outcome.culprit, *(frame for stack in stacks for frame in suspects(stack)), *outcome.frames]
+    ):
+        if owner := by_name.get(frame.library or "") or installation.owner(os.path.realpath(frame.file or os.devnull)):
+            yield owner

@@ -1,0 +1,124 @@
+"""The reproducer folder of a diagnosis. Each expectation in it has been seen to hold."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import re
+import shutil
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bindprobe.diagnosis.bisection.likeness import resembles
+from bindprobe.diagnosis.inquiry import Dossier
+from bindprobe.diagnosis.reduction import reducer, syntax
+from bindprobe.diagnosis.reduction.trials import with_text
+from bindprobe.diagnosis.symptoms import tries_for
+from bindprobe.environments.spec import Environment
+from bindprobe.errors import CannotCheck
+from bindprobe.files import write_text
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.containment import copy_entry, mentioned
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.reproducers import manifest, writing
+from bindprobe.reproducers.modes import Method
+
+FOLDER = "reproducer"
+
+
+def write(dossier: Dossier, folder: Path, title: str, *, is_enforced: bool) -> str:
+    """With the short script if that tells the bad release from the fixed one, and otherwise with the whole."""
+    method = Method("guard") if dossier.guarded else dossier.method
+    given, timeline = dossier.case, dossier.timeline
+    assert given.script and dossier.outcome.script
+    bad = timeline.trials[timeline.anchor].environment if timeline else given.environment
+    fixed = timeline.trials[timeline.first_fixed].environment if timeline and timeline.first_fixed else None
+    tries = 2 * tries_for(dossier.outcome.failures or 1, dossier.outcome.runs or 1)
+    attempts = [(given, dossier.outcome.script.text)]
+    if dossier.reduced and dossier.reduced.script:
+        attempts.insert(0, (reducer.prepared(given, is_enforced=is_enforced), dossier.reduced.script.text))
+    for case, text in attempts:
+        pair = _Pair(case, method, bad, fixed, dossier.guarded or dossier.best, tries)
+        if seen := pair.observe(text):
+            break
+    else:
+        raise CannotCheck("The bug did not show again, so no expectation can be written.")
+    text, outcomes = seen
+    expectations = [_expectation(outcome, replace(given, environment=where), tries) for where, outcome in outcomes]
+    name = given.script.name if given.script.suffix == ".java" else "repro.py"
+    heading = {"title": title} | ({} if name == "repro.py" else {"script": name}) | method.keys()
+    write_text(folder / name, text)
+    for entry in _needed(given, text):
+        if entry.name not in (name, manifest.NAME) and not folder.resolve().is_relative_to(entry.resolve()):
+            shutil.rmtree(folder / entry.name, ignore_errors=True)
+            copy_entry(entry, folder)
+    write_text(folder / manifest.NAME, writing.manifest_text(heading, expectations))
+    return f"the {'whole' if case is given else 'short'} script, on the bad{' and the fixed' * bool(fixed)} release"
+
+
+class _Pair:
+    def __init__(
+        self, case: Case, method: Method, bad: Environment, fixed: Environment | None, known: Outcome, tries: int
+    ) -> None:
+        self._case, self._method, self._bad, self._fixed, self._known, self._tries = (
+            case,
+            method,
+            bad,
+            fixed,
+            known,
+            tries,
+        )
+
+    def observe(self, text: str, *, may_catch: bool = True) -> tuple[str, list[tuple[Environment, Outcome]]] | None:
+        good = [(self._fixed, self._run(text, self._fixed))] if self._fixed else []
+        for _, outcome in good:
+            if (
+                outcome.verdict is Verdict.ERROR
+                and may_catch
+                and (caught := self.observe(_catching(text, outcome), may_catch=False))
+            ):
+                return caught
+            if outcome.verdict not in (Verdict.OK, Verdict.ERROR) or (
+                outcome.verdict is Verdict.ERROR and not may_catch
+            ):
+                return None
+        for _ in range(self._tries):
+            outcome = self._run(text, self._bad)
+            if resembles(replace(self._known, line=outcome.line), outcome):
+                return text, [(self._bad, outcome), *good]
+        return None
+
+    def _run(self, text: str, environment: Environment) -> Outcome:
+        case = replace(self._case, environment=environment)
+        return self._method.run(case if case.script and case.script.suffix == ".java" else with_text(case, text))
+
+
+def _catching(text: str, refusal: Outcome) -> str:
+    """The script with a handler around its top-level statements, from the one that the fixed release refuses."""
+    path = refusal.script.path if refusal.script else None
+    line = next((frame.line for frame in reversed(refusal.frames) if frame.file == path), None) or 1
+    body = syntax.parse(text).body
+    first = next((place for place, each in enumerate(body) if (each.end_lineno or 0) >= line), 0)
+    kind = refusal.exception if hasattr(builtins, refusal.exception or "") else "Exception"
+    before, inside = (syntax.text_of(ast.Module(part, [])) for part in (body[:first], body[first:]))
+    return f'{before}try:\n{textwrap.indent(inside, "    ")}except {kind} as error:\n    print("refused:", error)\n'
+
+
+def _expectation(outcome: Outcome, case: Case, tries: int) -> dict[str, Any]:
+    expectation = writing.expectation(outcome, case)
+    return expectation | ({"repeat": tries} if tries > 2 and outcome.verdict.is_finding else {})
+
+
+def _needed(case: Case, text: str) -> list[Path]:
+    """The files that the script names in its working directory or beside itself, and the modules beside it."""
+    assert case.script
+    modules = re.findall(r"(?:import|from)\s+(\w+)", text)
+    named = f"{text} {case.args} {modules} {[f'{module}.py' for module in modules]}"
+    return [
+        entry
+        for home in (case.cwd or Path(), case.script.parent)
+        for entry in mentioned(Path(os.path.abspath(home)), named)
+    ]

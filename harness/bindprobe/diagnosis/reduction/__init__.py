@@ -1,0 +1,1 @@
+"""Shrinking a script while its bug stays the same."""

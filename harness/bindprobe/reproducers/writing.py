@@ -1,0 +1,58 @@
+"""Writing a manifest for what has been observed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bindprobe.environments import jdk
+from bindprobe.isolation.case import DEFAULT_TIMEOUT, Case
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.reproducers.plan import locate
+from bindprobe.signature import STATED_CAUSES
+
+_REPEATS = 3
+
+
+def manifest_text(heading: Mapping[str, Any], expectations: Sequence[Mapping[str, Any]]) -> str:
+    return "\n[[expect]]\n".join([tomli_w.dumps(heading), *map(_table, expectations)])
+
+
+def expectation(outcome: Outcome, case: Case) -> dict[str, Any]:
+    """Only what will be the same next time."""
+    located = partial(locate, Path())
+    environment = case.environment
+    is_steady = outcome.verdict is not Verdict.CRASH or outcome.cause in STATED_CAUSES  # unlike damage to memory
+    return {
+        "with": list(map(located, environment.requirements)),
+        "override": list(map(located, environment.overrides)),
+        "python": environment.python and located(environment.python),
+        "maven": list(environment.maven),
+        "classpath": environment.classpath and ":".join(map(os.path.abspath, environment.classpath.split(os.pathsep))),
+        "jdk": environment.jdk
+        and (environment.jdk if jdk.is_version(environment.jdk) else os.path.abspath(environment.jdk)),
+        "reference": environment.reference,
+        "args": list(case.args),
+        "timeout": case.timeout != DEFAULT_TIMEOUT and outcome.verdict is Verdict.HANG and case.timeout,
+        "memory": case.memory,
+        "repeat": None if is_steady else _REPEATS,
+        "verdict": outcome.verdict.value,
+        "signal": outcome.signal if is_steady else None,
+        "cause": outcome.cause if outcome.story else None,
+        "exception": outcome.exception,
+        "culprit": outcome.culprit.function if is_steady and outcome.culprit and outcome.exception else None,
+        "line": outcome.line if outcome.verdict in (Verdict.MISMATCH, Verdict.ERROR) else None,
+        "env": dict(case.variables),
+    }
+
+
+def _table(table: Mapping[str, Any]) -> str:
+    """One key a line, with a table as dotted keys so that it stays inside its [[expect]]."""
+    lines = [tomli_w.dumps({key: value}, indent=0) for key, value in table.items() if value and key != "env"]
+    lines = [line.replace("[\n", "[").replace(",\n]", "]").replace(",\n", ", ") for line in lines]
+    return "".join(lines + [f"env.{tomli_w.dumps({name: value})}" for name, value in table["env"].items()])

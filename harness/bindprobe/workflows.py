@@ -1,0 +1,150 @@
+"""`reduce`, `bisect` and `diagnose` from a case to a document, for the command line and the API alike."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from bindprobe.diagnosis.hints import advise
+from bindprobe.diagnosis.symptoms import look
+from bindprobe.errors import CannotCheck, UsageError
+from bindprobe.files import write_text
+from bindprobe.isolation.case import Case
+from bindprobe.isolation.launching import read_script
+from bindprobe.isolation.supervisor import unchecked
+from bindprobe.outcome import Outcome, Verdict
+from bindprobe.report import wording
+from bindprobe.report.document import Document
+from bindprobe.reproducers.modes import Method
+from bindprobe.reproducers.workspace import moved
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bindprobe.diagnosis.bisection.search import Request
+
+log = logging.getLogger(__name__)
+
+BUG_REPORT = "report.md"
+
+
+def reduce(
+    case: Case,
+    method: Method | None,
+    file: Path,
+    jobs: int | None = None,
+    seconds: float = math.inf,
+    *,
+    is_enforced: bool = True,
+) -> Document:
+    from bindprobe.diagnosis.reduction import reducer
+
+    contained = reducer.prepared(case, is_enforced=is_enforced)
+    _refuse_to_overwrite(case, file)
+    sighting = look(contained, method)
+    if not sighting.is_bug or sighting.outcome.exception == "PermissionError":
+        raise UsageError(_nothing_to_reduce(case, sighting.outcome, is_enforced))
+    log.info("Reducing %s", wording.observed(sighting.outcome))
+    kept: list[str] = []
+
+    def keep(text: str) -> None:
+        write_text(file, text)
+        kept[:] = [text]
+
+    try:
+        reduction = reducer.reduce_case(contained, sighting, jobs, seconds, keep)
+    except (KeyboardInterrupt, SystemExit):
+        log.warning(
+            f"The best so far is in {file}. No fresh process has confirmed it." if kept else "Nothing was written."
+        )
+        raise
+    before, after = (
+        text.count("\n") for text in (sighting.outcome.script.text if sighting.outcome.script else "", reduction.text)
+    )
+    notes = [f"{file} has {wording.counted(after, 'line')}, from {before}. A fresh process has confirmed it."]
+    notes += [] if reduction.is_finished else ["The time ran out, so it may shrink further."]
+    outcome = _as_file(reduction.outcome, replace(case, script=file), sighting.method)
+    return Document("reduce", [advise(outcome)], {"executions": reduction.executions, "notes": notes})
+
+
+def _nothing_to_reduce(case: Case, outcome: Outcome, is_enforced: bool) -> str:
+    if outcome.verdict is Verdict.OK:
+        return f"{case.source} passed {wording.counted(outcome.runs or 1, 'run')}, so there is nothing to reduce."
+    problem = f"{case.source} ends with {outcome.exception}: {outcome.message}."
+    if outcome.exception == "PermissionError" and is_enforced:
+        return (
+            f"{problem} It runs contained: it can write only in its working and temporary folders, and has no network."
+        )
+    return f"{problem} That is no bug to reduce; name what it needs with --with or --python."
+
+
+def _refuse_to_overwrite(case: Case, *files: Path) -> None:
+    for file in files:
+        if case.script and file.exists() and file.samefile(case.script):
+            raise UsageError(f"{file} is the script itself, which is never changed. Choose another place with -o.")
+
+
+def _as_file(outcome: Outcome, case: Case, method: Method) -> Outcome:
+    """A reduced script ran under the name of the original."""
+    assert outcome.script
+    old, new = outcome.script.path, os.path.abspath(case.source)
+    return replace(
+        moved(outcome, lambda path: new if path == old else path), source=case.source, rerun=method.command_line(case)
+    )
+
+
+def bisect(case: Case, method: Method, request: Request) -> Document:
+    from bindprobe.diagnosis.bisection.search import bisect_case
+
+    timeline = bisect_case(case, method, request)
+    outcomes = [trial.outcome for trial in timeline.trials.values()]
+    return Document("bisect", outcomes, timeline.as_fields() | {"notes": timeline.conclusions()})
+
+
+def diagnose(
+    case: Case,
+    method: Method | None,
+    folder: Path,
+    package: str | None,
+    seconds: float,
+    jobs: int | None = None,
+    *,
+    is_enforced: bool = True,
+) -> Document:
+    from bindprobe.diagnosis import exhibit
+    from bindprobe.diagnosis.inquiry import Inquiry
+    from bindprobe.report import bug_report, html
+
+    assert case.script
+    read_script(case.script)
+    reproducer = folder / exhibit.FOLDER
+    _refuse_to_overwrite(
+        case, folder / BUG_REPORT, folder / html.PAGE, reproducer / "repro.py", reproducer / case.script.name
+    )
+    inquiry = Inquiry(case, package, seconds, jobs, is_enforced=is_enforced)
+    try:
+        dossier = inquiry.run(method)
+    except CannotCheck as error:
+        return Document("diagnose", [unchecked(case, str(error))])
+    title = bug_report.title(dossier)
+    inquiry.step(
+        "reproducer", lambda: exhibit.write(dossier, reproducer, title, is_enforced=is_enforced), needs_time=False
+    )
+    write_text(folder / BUG_REPORT, bug_report.render(dossier))
+
+    outcome = dossier.best
+    if guarded := dossier.guarded:
+        outcome = replace(
+            outcome, story=guarded.story, allocated_line=guarded.allocated_line, freed_line=guarded.freed_line
+        )
+    outcome = replace(outcome, rerun=dossier.method.command_line(case))
+    notes = [f"{step.name.capitalize()}, {step.state}: {step.result}" for step in dossier.steps]
+    extras = {"steps": list(map(asdict, dossier.steps)), "notes": notes}
+    document = Document(
+        "diagnose", [advise(outcome)], (dossier.timeline.as_fields() if dossier.timeline else {}) | extras
+    )
+    html.write(document, folder)
+    log.info("The bug report is %s", folder / BUG_REPORT)
+    return document
