@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import math
 import os
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from bindprobe.diagnosis.hints import advise
-from bindprobe.diagnosis.symptoms import look
+from bindprobe.diagnosis.symptoms import CANNOT_START, look
 from bindprobe.errors import CannotCheck, UsageError
 from bindprobe.files import write_text
 from bindprobe.isolation.case import Case
@@ -44,8 +45,8 @@ def reduce(
     contained = reducer.prepared(case, is_enforced=is_enforced)
     _refuse_to_overwrite(case, file)
     sighting = look(contained, method)
-    if not sighting.is_bug or sighting.outcome.exception == "PermissionError":
-        raise UsageError(_nothing_to_reduce(case, sighting.outcome, is_enforced))
+    if not sighting.is_bug or (is_enforced and _may_be_containment(sighting.outcome)):
+        raise UsageError(_nothing_to_reduce(case, sighting.outcome))
     log.info("Reducing %s", wording.observed(sighting.outcome))
     kept: list[str] = []
 
@@ -69,15 +70,18 @@ def reduce(
     return Document("reduce", [advise(outcome)], {"executions": reduction.executions, "notes": notes})
 
 
-def _nothing_to_reduce(case: Case, outcome: Outcome, is_enforced: bool) -> str:
+def _may_be_containment(outcome: Outcome) -> bool:
+    is_denied = re.search(r"(?i)permission denied|not permitted|read-only|name resolution", outcome.message or "")
+    return outcome.verdict is Verdict.ERROR and bool(is_denied or not outcome.exception)
+
+
+def _nothing_to_reduce(case: Case, outcome: Outcome) -> str:
     if outcome.verdict is Verdict.OK:
         return f"{case.source} passed {wording.counted(outcome.runs or 1, 'run')}, so there is nothing to reduce."
-    problem = f"{case.source} ends with {outcome.exception}: {outcome.message}."
-    if outcome.exception == "PermissionError" and is_enforced:
-        return (
-            f"{problem} It runs contained: it can write only in its working and temporary folders, and has no network."
-        )
-    return f"{problem} That is no bug to reduce; name what it needs with --with or --python."
+    problem = f"{case.source} ends with {outcome.exception or 'an error'}: {outcome.message or outcome.stderr}"
+    if outcome.exception in CANNOT_START:
+        return f"{problem}. That is no bug to reduce; name what it needs with --with or --python."
+    return f"{problem}. It runs contained, with no network, and can write only in its working and temporary folders."
 
 
 def _refuse_to_overwrite(case: Case, *files: Path) -> None:

@@ -1,8 +1,10 @@
 """Each script here really tries, on a file, a process or a server that the test has made."""
 
 import errno
+import os
 import socket
 import subprocess
+import tempfile
 
 import pyseccomp
 import pytest
@@ -96,6 +98,12 @@ def test_ordinary_work_is_allowed_and_forgotten(servers):
     """
     assert [servers[0].run(text).verdict for _ in range(2)] == ["ok", "ok"]
     assert servers[0].run("import os; os.abort()").signal == "SIGABRT"
+
+
+def test_shared_memory_outside_is_out_of_reach(servers):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as victim:
+        assert servers[0].run(f"import os; os.remove({victim.name!r})").verdict == "error"
+        assert os.path.exists(victim.name)
 
 
 def test_a_fresh_process_is_contained_and_sees_its_files(tmp_path):

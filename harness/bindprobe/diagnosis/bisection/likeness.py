@@ -8,6 +8,7 @@ from bindprobe.outcome import Outcome, Verdict
 from bindprobe.signature import STATED_CAUSES, masked
 
 _NEAR_TOP = 8
+_DAMAGE = {"null-dereference", "invalid-address", "double-free", "invalid-free", "heap-corruption", "use-after-free"}
 _MISSING = CANNOT_START | {"AttributeError", "NameError"}
 
 
@@ -26,7 +27,8 @@ def resembles(known: Outcome, other: Outcome) -> bool:
     ours, theirs = _functions(known), _functions(other)
     if ours and theirs and known.verdict is Verdict.CRASH:
         return bool(ours & theirs)
-    return known.line == other.line
+    is_same_death = known.signal == other.signal or {known.cause, other.cause} <= _DAMAGE
+    return known.line == other.line and is_same_death
 
 
 def is_refusal(known: Outcome, other: Outcome) -> bool:

@@ -61,7 +61,7 @@ def bisect_case(case: Case, method: Method, request: Request) -> Timeline:
         each
         for each in offered
         if (bounds[0] or each.version) <= each.version <= (bounds[1] or each.version)
-        and (each.version in (start, *bounds) or not (each.version.is_prerelease or each.is_yanked))
+        and (each.version in (start, *bounds) or not each.version.is_prerelease)
     ]
     if not releases:
         raise UsageError(

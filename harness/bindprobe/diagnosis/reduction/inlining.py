@@ -63,7 +63,7 @@ def functions(tree: ast.Module) -> Iterator[Edit]:
         owner, owner_field = homes[function]
         without = with_block(owner, owner_field, [each for each in getattr(owner, owner_field) if each is not function])
         match function.body:
-            case [ast.Return(ast.expr() as value) | ast.Expr(value)]:
+            case [ast.Return(ast.expr() as value) | ast.Expr(value)] if field != "func":
                 yield Edit(
                     ("lambda", function), (in_place_of(parent, field, name, ast.Lambda(function.args, value)), without)
                 )
