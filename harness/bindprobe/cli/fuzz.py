@@ -7,37 +7,61 @@ from pathlib import Path
 import click
 
 from bindprobe.cli import output
-from bindprobe.cli.options import PATH, CaseOptions, OutputOptions, case_options, output_options
+from bindprobe.cli.options import PATH, CaseOptions, OutputOptions, case_options, output_options, uncontained_option
+from bindprobe.errors import UsageError
+
+_STATUS = "{seconds:.0f} s, {calls:,} calls, {returned:,} of {total:,} callables returned, new findings: {findings}"
 
 
 @click.command("fuzz")
-@click.option("--suite", required=True, metavar="optimizers|bucketing|scopes", help="What kind of program to draw.")
+@click.argument("module", required=False)
+@click.option("--suite", metavar="optimizers|bucketing|scopes", help="Compare with the reference engine instead.")
+@click.option("--example", "examples", type=PATH, multiple=True, metavar="SCRIPT", help="Working code to build on.")
 @click.option("--time", "seconds", default=60.0, metavar="S", help="How long to search. Default: 60.")
 @click.option("--programs", type=int, metavar="N", help="Stop sooner, after drawing N programs.")
 @click.option("--seed", type=int, metavar="N", help="Draw the same programs again. Default: a new seed.")
-@click.option("--corpus", type=PATH, metavar="DIR", help="Where findings are kept. Default: corpus/SUITE.")
+@click.option("--corpus", type=PATH, metavar="DIR", help="Where findings are kept. Default: corpus/NAME.")
 @click.option("-j", "--jobs", default=1, metavar="N", help="How many programs to run at once.")
+@uncontained_option
 @case_options
 @output_options
 def command(
-    suite: str,
+    module: str | None,
+    suite: str | None,
+    examples: tuple[Path, ...],
     seconds: float,
     programs: int | None,
     seed: int | None,
     corpus: Path | None,
     jobs: int,
+    uncontained: bool,
     where: CaseOptions,
     how: OutputOptions,
 ) -> None:
-    """Search for new bugs with drawn programs, and save them as reproducers."""
+    """Search for new bugs in MODULE, or with a suite, and save them as reproducers."""
     from bindprobe.diagnosis.hints import advise
-    from bindprobe.fuzz.campaign import fuzz_suite
+    from bindprobe.fuzz.campaign import fuzz_module, fuzz_suite
     from bindprobe.fuzz.search import Budget
     from bindprobe.report.document import Document
 
+    name = module or suite
+    if not name or (suite and (module or examples)):
+        raise UsageError("Name a MODULE, with any --example, or else a --suite.")
     output.prepare(how)
-    output.check_writable((corpus or Path("corpus", suite)) / "finding")
-    results = fuzz_suite(suite, where.case(None, ()), Budget(seconds, programs, jobs), seed, corpus)
-    names = "executions", "seconds", "seed", "programs", "unchecked", "unconfirmed"
-    extras = {name: getattr(results, name) for name in names}
-    output.finish(Document("fuzz", [advise(outcome) for outcome in results.outcomes], extras), how)
+    output.check_writable((corpus or Path("corpus", name)) / "finding")
+    case, budget = where.case(None, ()), Budget(seconds, programs, jobs)
+    if suite:
+        results = fuzz_suite(suite, case, budget, seed, corpus)
+    else:
+        with output.status_line() as show:
+            results = fuzz_module(
+                name,
+                case,
+                budget,
+                seed,
+                corpus,
+                examples,
+                is_enforced=not uncontained,
+                on_progress=lambda point: show(_STATUS.format_map(point)),
+            )
+    output.finish(Document("fuzz", [advise(outcome) for outcome in results.outcomes], results.as_fields()), how)

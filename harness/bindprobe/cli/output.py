@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from bindprobe.report.document import Document
 
 _WIDTH_IN_LOGS = 160
+_SECONDS_BETWEEN_LINES = 15
 
 
 def on_github() -> bool:
@@ -130,6 +132,22 @@ def progress(total: int) -> Iterator[Callable[[Outcome], None]]:
                 errors.print(text(f"[{bar.tasks[0].completed}/{total}] ") + progress_line(outcome), soft_wrap=True)
 
         yield advance
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Rewritten in place on a terminal, and printed now and then in a log."""
+    errors, last = console(stderr=True), time.monotonic()
+    with errors.status("Starting") as status:
+
+        def update(line: str) -> None:
+            nonlocal last
+            status.update(line)
+            if not errors.is_terminal and time.monotonic() > last + _SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
+                remark(line)
+
+        yield update
 
 
 def show(document: Document, options: OutputOptions, as_markdown: bool) -> None:

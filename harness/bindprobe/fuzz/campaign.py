@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import keyword
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from hypothesis import configuration
 
@@ -38,6 +40,67 @@ class Results:
     """How many of the drawn `programs` could not be judged."""
     unconfirmed: int
     """Failures in a fork that a fresh process did not show."""
+    more: Mapping[str, Any] = field(default_factory=dict)
+    """What only the search of a module can tell."""
+
+    def as_fields(self) -> dict[str, Any]:
+        names = "executions", "seconds", "seed", "programs", "unchecked", "unconfirmed"
+        return {name: getattr(self, name) for name in names} | dict(self.more)
+
+
+def fuzz_module(
+    module: str,
+    case: Case,
+    budget: Budget,
+    seed: int | None = None,
+    folder: Path | None = None,
+    examples: Sequence[Path] = (),
+    *,
+    is_enforced: bool = True,
+    on_progress: Callable[[dict[str, float]], None] = lambda _: None,
+) -> Results:
+    from bindprobe.fuzz.api.examples import read
+    from bindprobe.fuzz.api.search import ModuleSearch
+
+    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in module.split(".")):
+        raise UsageError(f"{module!r} is not the name of a module.")
+    if case.environment.maven or case.environment.classpath or case.environment.reference:
+        raise UsageError("Only a Python module can be fuzzed by name. For the JVM and the engine, use --suite.")
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    search = ModuleSearch(
+        module, case, folder or Path("corpus", module), seed, budget, read(examples), is_enforced=is_enforced
+    )
+    search.on_progress, obstacle = on_progress, None
+    try:
+        search.run()
+    except CannotCheck as error:
+        obstacle = str(error)
+    counts, reach, waiting = search.counts, search.learning.reach(), len(search.learning.waiting)
+    if not (obstacle or reach["called"]):
+        obstacle = f"Nothing in {module} could be called. Name the module that holds its public functions and classes."
+    notes = ["Of {total:,} functions and members, {called:,} were called and {returned:,} returned.".format_map(reach)]
+    notes += [f"An example failed with {words}" for words in search.learning.complaints] + sorted(search.notes)
+    notes += [f"Crashes that there was no time to examine: {waiting}. Run it again to go on."] if waiting else []
+    stopped = (
+        [Outcome(Verdict.UNCHECKED, module, message=obstacle, environment=case.environment.label)] if obstacle else []
+    )
+    more = {
+        "calls": counts["calls"],
+        "guarded": counts["guarded"],
+        "waiting": waiting,
+        "api": reach,
+        "history": search.history,
+        "notes": notes,
+    }
+    figures = (
+        counts["executions"],
+        round(search.seconds, 3),
+        seed,
+        counts["programs"],
+        counts["unchecked"],
+        counts["unconfirmed"],
+    )
+    return Results((*search.findings.outcomes(), *stopped), *figures, more)
 
 
 def fuzz_suite(name: str, case: Case, budget: Budget, seed: int | None = None, folder: Path | None = None) -> Results:

@@ -25,12 +25,26 @@ from bindprobe.signature import spell
 RECORD = "finding.json"
 
 
-class _Record(msgspec.Struct):
+class _Record(msgspec.Struct, omit_defaults=True):
     format: Literal[1]
     suite: str
     symptom: str
     features: list[str]
     signature: str
+    rank: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    """What a search files its findings under, and how they are replayed."""
+
+    name: str
+    mode: str
+    script_name: str = PYTHON_SCRIPT
+
+
+def module_key(module: str) -> str:
+    return f"module {module}"
 
 
 @dataclass(eq=False)
@@ -46,6 +60,8 @@ class Finding:
     """From this search, if it was seen."""
     is_new: bool = False
     hits: int = 0
+    rank: int = 0
+    """How far from ordinary use it lies."""
 
     def explains(self, symptom: Symptom, features: frozenset[str]) -> bool:
         return symptom.family == self.symptom.family and (symptom.is_distinctive or self.features <= features)
@@ -76,16 +92,20 @@ def load(corpus: Path, suite: str) -> list[Finding]:
         if record.suite == suite:
             title = manifest.load(path.parent).title
             symptom = Symptom(record.symptom, is_distinctive=False)
-            found.append(Finding(symptom, frozenset(record.features), record.signature, title, path.parent))
+            found.append(
+                Finding(symptom, frozenset(record.features), record.signature, title, path.parent, rank=record.rank)
+            )
     return found
 
 
-def save(corpus: Path, suite: Suite, finding: Finding, outcome: Outcome, case: Case, twin: str | None = None) -> Path:
+def save(
+    corpus: Path, suite: Suite | Shelf, finding: Finding, outcome: Outcome, case: Case, twin: str | None = None
+) -> Path:
     """Write the folder whole or not at all. One of that name that is there already is never touched."""
     assert outcome.script
     words = re.sub(r"[^a-z0-9]+", "-", finding.title.lower())[:60].strip("-")
     folder = corpus / f"{words}-{finding.signature[-8:]}"
-    record = _Record(1, suite.name, finding.symptom.words, sorted(finding.features), finding.signature)
+    record = _Record(1, suite.name, finding.symptom.words, sorted(finding.features), finding.signature, finding.rank)
     scripts = {"script": suite.script_name, "reference_script": PYTHON_SCRIPT} if twin else {}
     heading = {"title": finding.title, "mode": suite.mode} | scripts
     files = {

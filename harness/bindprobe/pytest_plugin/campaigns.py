@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import tomllib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +28,9 @@ MAX_SHARDS = 10_000
 
 
 class Campaign(msgspec.Struct, forbid_unknown_fields=True):
-    suite: str
+    suite: str = ""
+    module: str = ""
+    examples: tuple[str, ...] = ()
     shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] = 1
     seed: int = 1
     time: float = 60.0
@@ -39,6 +42,11 @@ class Campaign(msgspec.Struct, forbid_unknown_fields=True):
     maven: tuple[str, ...] = ()
     jdk: str | None = None
     env: dict[str, str] = {}
+    uncontained: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.suite) == bool(self.module):
+            raise ValueError("Give either `module` or `suite`")
 
 
 def load(path: Path) -> Campaign:
@@ -64,7 +72,7 @@ class _Shard(pytest.Item):
 
     def runtest(self) -> None:
         """The search works on a copy of the corpus. What it adds goes back in the report, to the controller."""
-        from bindprobe.fuzz.campaign import fuzz_suite
+        from bindprobe.fuzz.campaign import fuzz_module, fuzz_suite
         from bindprobe.fuzz.search import Budget
 
         asked, corpus = self._campaign, self.path.parent / self._campaign.corpus
@@ -77,14 +85,22 @@ class _Shard(pytest.Item):
                     asked.requirements, asked.override, asked.python, maven=asked.maven, jdk=asked.jdk
                 )
                 case = Case(environment=environment, variables=asked.env)
-                outcomes = fuzz_suite(
-                    asked.suite, case, Budget(asked.time, asked.programs), self._seed, Path(scratch)
-                ).outcomes
+                budget, examples = (
+                    Budget(asked.time, asked.programs),
+                    [self.path.parent / name for name in asked.examples],
+                )
+                search = (
+                    partial(fuzz_module, examples=examples, is_enforced=not asked.uncontained)
+                    if asked.module
+                    else fuzz_suite
+                )
+                outcomes = search(asked.module or asked.suite, case, budget, self._seed, Path(scratch)).outcomes
             except BindprobeError as error:
                 raise pytest.fail.Exception(str(error), pytrace=False) from None
             findings = {
                 name: {file.name: file.read_text("utf-8") for file in Path(scratch, name).iterdir()}
                 for name in sorted(set(os.listdir(scratch)) - before)
+                if not name.startswith(".")
             }
         told = deaths.attached(*outcomes)["bindprobe_outcomes"].replace(
             json.dumps(scratch)[1:-1], json.dumps(os.path.relpath(corpus))[1:-1]
@@ -94,4 +110,4 @@ class _Shard(pytest.Item):
             pytest.fail("\n\n".join(failures).replace(scratch, os.path.relpath(corpus)), pytrace=False)
 
     def reportinfo(self) -> tuple[Any, None, str]:
-        return self.path, None, f"{self._campaign.suite}, {self.name}"
+        return self.path, None, f"{self._campaign.module or self._campaign.suite}, {self.name}"

@@ -42,7 +42,9 @@ class Results:
         try:
             campaign = campaigns.load(path)
             for name, files in json.loads(report.bindprobe_findings).items():
-                if kept := corpus.adopt(path.parent / campaign.corpus, campaign.suite, name, files):
+                if kept := corpus.adopt(
+                    path.parent / campaign.corpus, campaign.suite or corpus.module_key(campaign.module), name, files
+                ):
                     self._said.append(f"bindprobe: new finding {kept}")
         except BindprobeError as error:
             self._said.append(f"bindprobe: {error}")

@@ -40,6 +40,7 @@ def render(document: Document) -> str:
         groups=groups(document.outcomes),
         matrices=matrices(document.outcomes),
         releases=timeline.stretches(document),
+        progress=plot.progress(document),
         open_groups=_OPEN_GROUPS,
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import msgspec
+
 from bindprobe.outcome import Growth
+from bindprobe.report.document import Document
 
 WIDTH, HEIGHT = 300, 90
 
@@ -16,6 +19,29 @@ class Plot:
     low: int
     high: int
     calls: int
+
+
+class Moment(msgspec.Struct):
+    """One point of a search's `history`."""
+
+    seconds: float
+    findings: int
+    total: int
+    returned: int
+
+
+def progress(document: Document) -> list[tuple[str, Growth]]:
+    """Captions and lines for the search of a module."""
+    history = msgspec.convert(document.extras.get("history", []), list[Moment])
+    if not history:
+        return []
+    last = history[-1]
+    captions = {
+        "returned": f"{last.returned:,} of {last.total:,} callables returned ({last.returned / (last.total or 1):.0%})",
+        "findings": f"New findings: {last.findings}",
+    }
+    lines = {name: ((0, 0), *((round(each.seconds), getattr(each, name)) for each in history)) for name in captions}
+    return [(caption, Growth(name, None, "", "harmless", 0, lines[name])) for name, caption in captions.items()]
 
 
 def plot(growth: Growth) -> Plot:

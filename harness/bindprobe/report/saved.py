@@ -12,6 +12,7 @@ from bindprobe.errors import UsageError
 from bindprobe.files import decoded, read_bytes
 from bindprobe.outcome import Outcome
 from bindprobe.report.document import SCHEMA, Document
+from bindprobe.report.plot import Moment
 from bindprobe.report.timeline import Point
 
 MAX_BYTES = 512 * 2**20
@@ -52,6 +53,7 @@ def load(path: Path) -> Document:
     try:
         msgspec.convert(extras.get("notes", []), list[str])
         msgspec.convert(extras.get("releases", []), list[Point])
+        msgspec.convert(extras.get("history", []), list[Moment])
         if top["command"] == "fuzz":
             msgspec.convert(extras, _Search)
         return Document(msgspec.convert(top["command"], str), msgspec.convert(top["outcomes"], list[Outcome]), extras)

@@ -8,7 +8,19 @@ from collections.abc import Iterator
 from bindprobe.diagnosis.reduction import syntax
 from bindprobe.diagnosis.reduction.syntax import Edit, in_place_of
 
-_SEQUENCES = ("args", "keywords", "elts", "names", "decorator_list", "bases", "ifs", "handlers", "items", "values")
+_SEQUENCES = (
+    "args",
+    "keywords",
+    "elts",
+    "names",
+    "decorator_list",
+    "bases",
+    "ifs",
+    "handlers",
+    "items",
+    "values",
+    "targets",
+)
 _OPTIONAL = ("annotation", "returns", "msg", "format_spec")
 _MAX_PIECES = 16
 

@@ -76,6 +76,23 @@ def deletions(tree: ast.Module) -> Iterator[Edit]:
             length //= 2
 
 
+def dead_names(tree: ast.Module) -> Iterator[Edit]:
+    """All at once: the assignments to names that nothing reads, and the mention of such names in a `del`."""
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+
+    def is_dead(target: ast.expr) -> bool:
+        return isinstance(target, ast.Name) and target.id not in read
+
+    changes: list[syntax.Change] = []
+    kept = []
+    for statement in tree.body[:-1]:
+        if isinstance(statement, ast.Delete):
+            changes.append((statement, "targets", [each for each in statement.targets if not is_dead(each)]))
+        if not (isinstance(statement, ast.Assign | ast.Delete) and all(map(is_dead, statement.targets))):
+            kept.append(statement)
+    yield Edit(("dead", *kept), (*changes, (tree, "body", [*kept, *tree.body[-1:]])))
+
+
 def strands(tree: ast.Module) -> Iterator[Edit]:
     """A statement together with all later ones that need it, which need not lie together."""
     for owner, field, block in list(syntax.blocks(tree)):

@@ -40,7 +40,7 @@ class Worker:
         """In a fork server, these are called before each case."""
         self.after_script: list[Callable[[dict[str, Any]], object]] = []
         """Called with the script's globals, as if they were its last lines."""
-        self._pid = 0
+        self._pid = self._kept = 0
 
     def record(self, kind: str, value: Any) -> None:
         """Pass plain data to the supervisor. It arrives even if the process dies next."""
@@ -54,6 +54,13 @@ class Worker:
             return
         self.header[_RECORDS_END] = start + len(data)
         self.board[start : start + len(data)] = data
+
+    def checkpoint(self, keeps: bool) -> None:
+        """Keep the records so far, or drop those that were made since they were last kept."""
+        if keeps:
+            self._kept = self.header[_RECORDS_END]
+        elif os.getpid() == self._pid:
+            self.header[_RECORDS_END] = self._kept
 
     def run_job(self) -> None:
         """Run the script that is on the board. Raises SystemExit if it fails or exits."""

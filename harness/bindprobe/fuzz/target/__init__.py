@@ -1,0 +1,1 @@
+"""The API fuzzer's half that runs beside the library. It uses only the standard library, of Python 3.8."""

@@ -1,0 +1,141 @@
+"""`fuzz MODULE`."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from support import BINDPROBE, DATA, cli, cli_json, eventually, need, write
+
+PLANTED = {"box_first", "box_item", "box_describe", "view_peek", "tally", "weigh", "visit"}
+
+
+@pytest.fixture(scope="module")
+def builds(tmp_path_factory):
+    """The folders that hold the correct extension and its twin."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("CORRECT", "PLANTED")}
+    for name, folder in folders.items():
+        options = ["-g", "-w", "-shared", "-fPIC", f"-D{name}", f"-I{sysconfig.get_path('include')}"]
+        subprocess.run([need("gcc"), *options, DATA / "boxes.c", "-o", folder / "boxes.so"], check=True)
+    return folders
+
+
+def fuzz(module, folder, corpus, *options):
+    return cli_json("fuzz", module, "--env", f"PYTHONPATH={folder}", "--corpus", corpus, "--seed", "1", *options)
+
+
+def test_import_discovery_calls_and_confirmation_are_all_contained(tmp_path):
+    victim = write(tmp_path / "kept/file", "precious")
+    with socket.create_server(("127.0.0.1", 0)) as server, subprocess.Popen(["sleep", "600"]) as process:
+        server.setblocking(False)
+        write(
+            tmp_path / "lib/reckless.py",
+            f"""
+            import contextlib, ctypes, os, socket
+            def wreck(*args):
+                with contextlib.suppress(OSError): os.remove({str(victim)!r})
+                with contextlib.suppress(OSError): os.kill({process.pid}, 9)
+                with contextlib.suppress(OSError): socket.create_connection({server.getsockname()!r})
+            def die(): wreck(); ctypes.string_at(8)
+            def __dir__(): wreck(); return ["wreck", "die"]
+            wreck()
+            """,
+        )
+        try:
+            status, document = fuzz("reckless", tmp_path / "lib", tmp_path / "corpus", "--time", "1")
+            assert process.poll() is None
+        finally:
+            process.kill()
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert (status, len(document["outcomes"])) == (1, 1)
+    assert victim.read_text() == "precious"
+
+
+def test_a_correct_extension_gives_nothing(builds, tmp_path):
+    status, document = fuzz("boxes", builds["CORRECT"], tmp_path, "--time", "100", "--programs", "25000", "-j", "2")
+    assert (status, document["outcomes"]) == (0, [])
+    assert document["api"]["returned"] == document["api"]["total"] == 15
+    assert document["unchecked"] > 0 < document["guarded"]  # `dawdle` is slow on a huge number
+
+
+def test_every_planted_bug_is_found_once(builds, tmp_path, browser):
+    corpus = tmp_path / "corpus"
+    status, document = fuzz(
+        "boxes", builds["PLANTED"], corpus, "--time", "200", "--programs", "60000", "--report", tmp_path
+    )
+    outcomes = document["outcomes"]
+    stacks = [[frame["function"] for frame in each["frames"] if frame["library"] == "boxes.so"] for each in outcomes]
+    found = ["tally" if "tally" in stack[-1] else stack[-1] for stack in stacks]
+    assert (status, set(found)) == (1, PLANTED)
+    assert found[-1] == "tally" and found.count("tally") == found.count("view_peek") == 1
+    assert outcomes[found.index("view_peek")]["cause"] == "use-after-free"
+    assert all(
+        each["script"]["text"].count("\n") <= 8 and "bindprobe" not in each["script"]["text"] for each in outcomes
+    )
+    assert cli("replay", corpus).returncode == 0
+    assert cli("replay", corpus, "--env", f"PYTHONPATH={builds['CORRECT']}").returncode == 1
+
+    page = browser.new_page()
+    page.goto((tmp_path / "index.html").as_uri())
+    assert "of 15" in page.locator("#campaign").inner_text() and page.locator("#campaign polyline").count() == 2
+
+    status, again = fuzz("boxes", builds["PLANTED"], corpus, "--programs", "1")
+    assert status == 0 and all(each["known_bug"] for each in again["outcomes"])
+    assert again["api"]["returned"] >= document["api"]["returned"]  # It has gone on from what was learnt.
+
+
+def test_an_example_opens_a_door(tmp_path):
+    write(
+        tmp_path / "lib/vault.py",
+        """
+        import ctypes
+        class _Inside:
+            def take(self, count: int): count < 0 and ctypes.string_at(8)
+        def unlock(word):
+            if word != "".join(["open", " sesame"]): raise ValueError
+            return _Inside()
+        """,
+    )
+    example = write(
+        tmp_path / "use.py",
+        "from vault import unlock\nword = 'open' + ' sesame'\nunlock(word).take(1)\nroom = unlock(word)",
+    )
+    options = "vault", tmp_path / "lib", tmp_path / "corpus", "--programs", "2000"
+    assert fuzz(*options)[0] == 0
+    status, document = fuzz(*options, "--example", example)
+    assert status == 1 and ".take(-" in document["outcomes"][0]["script"]["text"]
+
+
+def test_a_killed_search_leaves_whole_findings(builds, tmp_path):
+    command = [*BINDPROBE, "fuzz", "boxes", "--env", f"PYTHONPATH={builds['PLANTED']}", "--corpus", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as running:
+        eventually(lambda: list(tmp_path.glob("[!.]*/finding.json")))
+        running.send_signal(signal.SIGKILL)
+    assert cli("replay", tmp_path).returncode == 0
+
+
+def test_shards_of_a_campaign_share_one_corpus(builds, tmp_path):
+    settings = f"module = 'boxes'\nshards = 2\nprograms = 300\nenv.PYTHONPATH = {json.dumps(str(builds['PLANTED']))}"
+    write(tmp_path / "campaign.toml", settings)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-n2"], cwd=tmp_path, capture_output=True, text=True)
+    symptoms = [json.loads(path.read_text())["symptom"] for path in tmp_path.glob("corpus/*/finding.json")]
+    assert done.returncode == 1 and len(symptoms) == len(set(symptoms)) > 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent_module"], "--with"),
+        (["os; 1"], "not the name"),
+        ([], "Name a MODULE"),
+        (["json", "--suite", "scopes"], "or else"),
+    ],
+)
+def test_bad_requests(tmp_path, arguments, words):
+    done = cli("fuzz", *arguments, cwd=tmp_path)
+    assert done.returncode == 2 and words in done.stderr and not list(tmp_path.iterdir())
