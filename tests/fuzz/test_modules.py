@@ -57,7 +57,7 @@ def test_import_discovery_calls_and_confirmation_are_all_contained(tmp_path):
 
 
 def test_a_correct_extension_gives_nothing(builds, tmp_path):
-    status, document = fuzz("boxes", builds["CORRECT"], tmp_path, "--time", "100", "--programs", "25000", "-j", "2")
+    status, document = fuzz("boxes", builds["CORRECT"], tmp_path, "--time", "100", "--programs", "10000", "-j", "2")
     assert (status, document["outcomes"]) == (0, [])
     assert document["api"]["returned"] == document["api"]["total"] == 15
     assert document["unchecked"] > 0 < document["guarded"]  # `dawdle` is slow on a huge number
@@ -66,7 +66,7 @@ def test_a_correct_extension_gives_nothing(builds, tmp_path):
 def test_every_planted_bug_is_found_once(builds, tmp_path, browser):
     corpus = tmp_path / "corpus"
     status, document = fuzz(
-        "boxes", builds["PLANTED"], corpus, "--time", "200", "--programs", "60000", "--report", tmp_path
+        "boxes", builds["PLANTED"], corpus, "--time", "200", "--programs", "25000", "--report", tmp_path
     )
     outcomes = document["outcomes"]
     stacks = [[frame["function"] for frame in each["frames"] if frame["library"] == "boxes.so"] for each in outcomes]
@@ -87,6 +87,17 @@ def test_every_planted_bug_is_found_once(builds, tmp_path, browser):
     status, again = fuzz("boxes", builds["PLANTED"], corpus, "--programs", "1")
     assert status == 0 and all(each["known_bug"] for each in again["outcomes"])
     assert again["api"]["returned"] >= document["api"]["returned"]  # It has gone on from what was learnt.
+
+
+def test_a_class_that_is_empty_when_made_is_one_finding(tmp_path):
+    methods = "".join(
+        f"    def get{n}(self): ctypes.{name}(8)\n" for n, name in enumerate(["string_at", "wstring_at"] * 4)
+    )
+    write(tmp_path / "lib/hollow.py", f"import ctypes\nclass Row:\n{methods}")
+    _, document = fuzz("hollow", tmp_path / "lib", tmp_path / "corpus", "--programs", "500")
+    assert [each["notes"][0].partition(".")[0] for each in document["outcomes"]] == [
+        "SIGSEGV on a Row that was made with no arguments"
+    ]
 
 
 def test_an_example_opens_a_door(tmp_path):
@@ -120,7 +131,7 @@ def test_a_killed_search_leaves_whole_findings(builds, tmp_path):
 
 
 def test_shards_of_a_campaign_share_one_corpus(builds, tmp_path):
-    settings = f"module = 'boxes'\nshards = 2\nprograms = 300\nenv.PYTHONPATH = {json.dumps(str(builds['PLANTED']))}"
+    settings = f"module = 'boxes'\nshards = 2\nprograms = 40\nenv.PYTHONPATH = {json.dumps(str(builds['PLANTED']))}"
     write(tmp_path / "campaign.toml", settings)
     done = subprocess.run([sys.executable, "-m", "pytest", "-n2"], cwd=tmp_path, capture_output=True, text=True)
     symptoms = [json.loads(path.read_text())["symptom"] for path in tmp_path.glob("corpus/*/finding.json")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,6 +24,8 @@ from bindprobe.reproducers.workspace import moved
 from bindprobe.signature import spell
 
 log = logging.getLogger(__name__)
+
+_HITS_OF_AN_EMPTY_CLASS = 3
 
 
 @dataclass(eq=False)
@@ -54,21 +56,25 @@ class Findings:
                 sites |= {f"callback {site(deaths[is_guarded], 1)}"} if "callback" in finding.title else set()
                 self._causes.append(_Cause(finding, deaths[is_guarded], is_guarded, sites))
 
-    def claim(self, sites: frozenset[str], abuse: str, hits: int = 1) -> bool:
+    def claim(self, sites: frozenset[str], causes: Collection[str], hits: int = 1) -> bool:
         """Count the hits towards the cause that explains them, if one does."""
         for cause in self._causes:
-            if cause.sites & sites or (abuse and cause.finding.symptom.words == abuse):
+            if cause.sites & sites or suspects.state(cause.finding.symptom.words) in causes:
                 cause.finding.hits += hits
                 return True
         return False
 
+    def empty_classes(self) -> list[str]:
+        findings = [cause.finding for cause in self._causes if cause.finding.hits >= _HITS_OF_AN_EMPTY_CLASS]
+        return [each.symptom.words.partition(" ")[2] for each in findings if each.symptom.words.startswith("empty ")]
+
     def add(self, suspect: Suspect, examined: Examined) -> None:
         outcome = examined.outcome
         assert outcome and outcome.script
-        abuse = suspects.abuse_in(suspect, outcome.script.text)
+        abuse = suspects.abuse_in(suspect, outcome)
         # Every entry point that leads to one careless loop fails with a callback.
         sites = examined.sites | ({f"callback {site(outcome, 1)}"} if abuse == "callback" else set())
-        if self.claim(sites, abuse, suspect.hits):
+        if self.claim(sites, [suspects.state(abuse)], suspect.hits):
             return
         words = abuse if suspects.is_about_object(abuse) else site(outcome)
         kind, _, rest = (outcome.signature or "").rpartition(":")[0].partition(":")

@@ -16,6 +16,7 @@ from bindprobe.files import decoded, read_bytes, write_text
 from bindprobe.fuzz.api.suspects import Step, Suspect
 
 _MAX_BYTES = 256 * 2**20
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _DEATHS_OF_A_CALLABLE = 3
 _DEATHS_OF_AN_ABUSE = {
     "uninitialised": 1,
@@ -98,12 +99,16 @@ class Learning:
             ):
                 bans[ban] = 1
 
+    def avoid_classes(self, paths: Iterable[str]) -> None:
+        """Make none of these by its constructor. The library's own functions may still give sound ones."""
+        for path in paths:
+            if f"|{path}" not in self._tables["bans"]:
+                self._tables["bans"][f"|{path}"] = 1
+                self._drop_recipes_with(f"= {path}(")
+
     def _drop_recipes_with(self, text: str) -> None:
         shape = text.translate(_NO_DIGITS)
         for key, recipes in list(self._tables["recipes"].items()):
-            recipes[:] = [recipe for recipe in recipes if all(each.translate(_NO_DIGITS) != shape for each in recipe)]
+            recipes[:] = [recipe for recipe in recipes if shape not in " ".join(recipe).translate(_NO_DIGITS)]
             if not recipes:
                 del self._tables["recipes"][key]
-
-
-_NO_DIGITS = str.maketrans("", "", "0123456789")

@@ -22,7 +22,7 @@ from bindprobe.fuzz.api.examples import Examples
 from bindprobe.fuzz.api.findings import Findings
 from bindprobe.fuzz.api.learning import Learning
 from bindprobe.fuzz.api.rig import Rig
-from bindprobe.fuzz.api.suspects import Suspect, site, steps_in, suspect_from
+from bindprobe.fuzz.api.suspects import Suspect, is_about_object, site, steps_in, suspect_from
 from bindprobe.fuzz.search import Budget
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.containment import contained
@@ -153,9 +153,10 @@ class ModuleSearch:
         if not examining.is_bug(outcome):
             self.counts["unchecked"] += 1
             return
-        suspect = suspect_from(steps, last["modules"], self._examples.imports, is_guarded)
-        place = suspect.abuse if suspect.rank >= 3 else site(outcome)
-        if self.findings.claim(frozenset([site(outcome)]), suspect.abuse):
+        suspect = suspect_from(steps, last["modules"], self._examples.imports, outcome)
+        place = suspect.abuse if is_about_object(suspect.abuse) else site(outcome)
+        if self.findings.claim(frozenset([site(outcome)]), suspect.causes):
+            self.learning.avoid_classes(self.findings.empty_classes())
             return
         if (earlier := self._seen.get(place)) in self.learning.waiting and earlier:
             earlier.hits += 1
@@ -178,13 +179,15 @@ class ModuleSearch:
 
         def is_known(sites: frozenset[str]) -> bool:
             with self._lock:
-                return self.findings.claim(sites, suspect.abuse, suspect.hits)
+                return self.findings.claim(sites, suspect.causes, suspect.hits)
 
+        if is_known(frozenset()):
+            return None
         examined = examining.examine(suspect, rig, is_known)
         with self._lock:
             if examined.outcome:
                 self.findings.add(suspect, examined)
-            elif not self.findings.claim(examined.sites, suspect.abuse, 0):
+            elif not self.findings.claim(examined.sites, suspect.causes, 0):
                 self.counts["unconfirmed"] += 1
         return None
 

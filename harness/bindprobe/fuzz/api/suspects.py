@@ -17,6 +17,7 @@ from bindprobe.signature import STATED_CAUSES, place_of
 _BY_OBJECT = {  # One fault in the state of an object, whichever member then meets it, and what it leaves in a script.
     "uninitialised": (r"\.__new__\(", "was never initialised"),
     "reinitialised": (r"\.__init__\(", "was initialised twice"),
+    "empty": ("", "was made with no arguments"),
     "orphaned": ("", "outlived its owner"),
     "shared": (r"threading\.", "two threads use"),
 }
@@ -27,15 +28,17 @@ _RANKS = {
     "outdated": 0,
     "callback": 1,
     "subclassed": 2,
+    "empty": 1,
     "shared": 2,
     "reinitialised": 3,
     "uninitialised": 3,
 }
 _GLUE = ("pybind11::", "nanobind::", "pyo3::", "boost::")  # Only its template arguments tell one function from another.
+_CLASS = r"((?!v\d)\w[\w.]*\.[A-Z]\w*)"
 RAW_ADDRESS = 4
 RANK_WORDS = (
     "ordinary use",
-    "a callback or a deleted attribute",
+    "a callback, a deleted attribute or an object made with no arguments",
     "a subclass or two threads",
     "`__new__` or `__init__` by hand",
     "a number that is taken for an address",
@@ -69,18 +72,37 @@ class Suspect:
     key: str
     """The last callable that was called."""
     abuse: str
-    is_guarded: bool
+    maker: str = ""
     hits: int = 1
+
+    @property
+    def causes(self) -> set[str]:
+        """The states of an object that would explain it."""
+        what, _, kind = self.abuse.partition(" ")
+        kind = kind if what in ("uninitialised", "subclassed") else self.maker
+        return {self.abuse, state(f"empty {kind}")}
 
     @property
     def rank(self) -> int:
         return _RANKS[self.abuse.partition(" ")[0]]
 
 
-def suspect_from(steps: Sequence[Step], modules: Sequence[str], imports: Sequence[str], is_guarded: bool) -> Suspect:
+def suspect_from(steps: Sequence[Step], modules: Sequence[str], imports: Sequence[str], outcome: Outcome) -> Suspect:
     key = next((step.key for step in reversed(steps) if step.key), "")
     whole, shorter = (_script(each, modules, imports) for each in (steps, [step for step in steps if not step.handler]))
-    return Suspect(whole, shorter, key, steps[-1].abuse, is_guarded)
+    return Suspect(whole, shorter, key, steps[-1].abuse, _maker(steps, outcome))
+
+
+def _maker(steps: Sequence[Step], outcome: Outcome) -> str:
+    """The class of an object that may simply hold a null pointer. Many are not meant to be made by users."""
+    last, texts = steps[-1], [step.text for step in steps[:-1] if not step.handler]
+    is_changed = any(re.search(rf"(?i)^del \w+\.|\.\w*(?:{CLOSING})", text) for text in texts)
+    if outcome.cause != "null-dereference" or "None" in last.values or is_changed:
+        return ""
+    for name in re.findall(r"\bv\d+\b", last.text.partition(" = ")[2] or last.text)[:1]:
+        for made in filter(None, (re.match(rf"{name} = {_CLASS}\(", text) for text in texts)):
+            return made[1]
+    return ""
 
 
 def _script(steps: Sequence[Step], modules: Sequence[str], imports: Sequence[str]) -> str:
@@ -107,9 +129,20 @@ def site(outcome: Outcome, depth: int = 3) -> str:
     return " ".join(name if name.startswith(_GLUE) else re.sub(r"(?<=\w)<.*>", "", name) for name in names)
 
 
-def abuse_in(suspect: Suspect, script: str) -> str:
+def abuse_in(suspect: Suspect, outcome: Outcome) -> str:
     """The suspect's abuse, if the reduced script still needs it."""
-    what = suspect.abuse.partition(" ")[0]
+    what, script = suspect.abuse.partition(" ")[0], outcome.script.text if outcome.script else ""
+    body = [line for line in script.splitlines() if not line.startswith("import ")]
+    made = re.search(rf"{_CLASS}\(\)", body[0]) if body else None
+    if (
+        made
+        and outcome.cause == "null-dereference"
+        and len(body) == 1
+        and not re.search(r"(?<!__exit__\()(?<!None, )None|__new__", body[0])
+    ):
+        return f"empty {made[1]}"
+    if what == "orphaned" and outcome.cause == "null-dereference" and "del " not in script:
+        return ""
     marks = {
         "closed": rf"(?i)\.\w*(?:{CLOSING})",
         "callback": "lambda",
@@ -117,6 +150,11 @@ def abuse_in(suspect: Suspect, script: str) -> str:
         **{name: mark for name, (mark, _) in _BY_OBJECT.items()},
     }
     return suspect.abuse if re.search(marks.get(what, ""), script) else ""
+
+
+def state(words: str) -> str:
+    """An empty class is known by its path in a script, and by its own module everywhere else."""
+    return f"empty {words.rpartition('.')[2]}" if words.startswith("empty ") and "." in words else words
 
 
 def is_about_object(abuse: str) -> bool:
