@@ -7,7 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from support import cli, eventually, reproducer, write
@@ -62,20 +61,35 @@ def machines(tmp_path):
         server.wait()
 
 
-def test_shards_merge_into_one_corpus_though_a_machine_is_killed(run, tmp_path, machines):
-    project = tmp_path / "project"
-    write(project / "campaign.toml", CAMPAIGN)
+def run_with_a_kill(run, project, machines, campaign, hook):
+    """The first machine is killed when it has come to `hook`, where it waits for that."""
+    write(project / "campaign.toml", campaign)
     write(project / "pytest.ini", "[pytest]")
     (doomed, first_home, first), (_, second_home, second) = machines(project), machines(project)
+    write(
+        first_home / "conftest.py", f"import time\ndef {hook}():\n    open('there', 'w').close()\n    time.sleep(300)"
+    )
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, "-d", "--tx", first, "--tx", second, cwd=project)
-        eventually(lambda: running.done() or psutil.Process(doomed.pid).children())  # It is inside a shard.
+        eventually(lambda: running.done() or (first_home / "there").exists(), 120)
         doomed.send_signal(signal.SIGKILL)
         ran = running.result()
+    assert not (first_home / "corpus").exists() and not (second_home / "corpus").exists()
+    return ran
+
+
+def test_shards_merge_into_one_corpus_though_a_machine_is_killed(run, tmp_path, machines):
+    project = tmp_path / "project"
+    ran = run_with_a_kill(run, project, machines, CAMPAIGN, "pytest_runtest_call")
     assert sorted(ran.results) == [f"seed {seed}" for seed in (1, 2, 3, 4)], ran.output
     assert "1 skipped" in ran.output and "skipped" not in ran.results.values()
     assert list(ran.results.values()).count("failure") >= 2
     assert len(os.listdir(project / "corpus")) == 1
-    assert not (first_home / "corpus").exists() and not (second_home / "corpus").exists()
     assert cli("replay", project / "corpus").returncode == 0
     assert run(cwd=project).code == 0  # What the corpus holds is no longer news.
+
+
+def test_a_machine_can_go_before_it_has_a_shard(run, tmp_path, machines):
+    campaign = 'suite = "scopes"\nshards = 2\nprograms = 2'
+    ran = run_with_a_kill(run, tmp_path / "project", machines, campaign, "pytest_collection")
+    assert ran.results == {"seed 1": "passed", "seed 2": "passed"}, ran.output

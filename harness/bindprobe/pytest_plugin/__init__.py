@@ -105,6 +105,12 @@ def pytest_handlecrashitem(crashitem: str, report: pytest.TestReport, sched: Any
         _plugin(sched.config, "results", "Results").reschedule(crashitem, report, sched)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any, error: object) -> None:
+    if error and not node.gateway.spec.popen:
+        _load("machines").replace_if_gone(node.config)
+
+
 class _Findings:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

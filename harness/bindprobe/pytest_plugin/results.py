@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +54,6 @@ class Results:
         if self._retries[nodeid] <= _RETRIES:
             scheduler.mark_test_pending(nodeid)
             report.outcome, report.longrepr = "skipped", (nodeid, 0, "Skipped: its worker has gone, so it runs again")
-        controller: Any = self._config.pluginmanager.get_plugin("dsession")
-        controller._clone_node = partial(_replace_worker, controller)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from bindprobe.report import html
@@ -79,14 +76,3 @@ class Results:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self._said:
             terminalreporter.write_line(line)
-
-
-def _replace_worker(controller: Any, node: Any) -> Any:
-    """xdist starts the new worker on the same machine, and would end the run if that does not answer."""
-    from execnet import HostNotFound, XSpec
-
-    try:
-        return type(controller)._clone_node(controller, node)
-    except (OSError, EOFError, HostNotFound):
-        node.gateway.spec = XSpec("execmodel=main_thread_only//popen")
-        return type(controller)._clone_node(controller, node)
