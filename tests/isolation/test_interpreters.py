@@ -7,7 +7,7 @@ from bindprobe import Case, Environment, ForkServer
 from support import CRASH, missing, write
 
 
-@pytest.fixture(scope="module", params=["3.8", "3.11", "3.13"])
+@pytest.fixture(scope="module", params=["3.8", "3.11", "3.15"])
 def python(request, tmp_path_factory):
     path = write(tmp_path_factory.mktemp("version") / "case.py", "import sys; print(sys.version)")
     outcome = bindprobe.run(path, python=request.param)

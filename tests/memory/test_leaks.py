@@ -33,7 +33,7 @@ def test_each_native_resource(step, call, cause, size, function):
     assert (outcome.culprit and outcome.culprit.function) == function
 
 
-@pytest.mark.parametrize("python", ["3.8", "3.13"])
+@pytest.mark.parametrize("python", ["3.8", "3.15"])
 def test_python_objects_are_named_by_type(step, python):
     outcome = bindprobe.leaks(step("thing = Thing()\napi.Py_IncRef(O(thing))", "class Thing: pass"), python=python)
     assert (outcome.cause, outcome.line) == ("python-heap", 4), outcome

@@ -60,6 +60,9 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "fixed_in": outcome.known_bug and outcome.known_bug.fixed_in,
         "guard": "on" if outcome.guarded else "off",
         "runtime": _runtime(outcome),
+        "code": "".join(outcome.script.text.split("\n")[outcome.line - 1 : outcome.line])
+        if outcome.script and outcome.line
+        else None,
     }
     return {name: value or "" for name, value in facts.items()}
 

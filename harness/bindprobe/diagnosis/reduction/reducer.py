@@ -53,8 +53,9 @@ def _tree(case: Case) -> ast.Module:
         tree = syntax.parse(source)
         syntax.text_of(tree)
     except SyntaxError as error:
-        problem = f"line {error.lineno}: {error.msg}. If that is newer syntax, run bindprobe on a newer Python"
-        raise UsageError(f"{case.script} is not valid Python, at {problem}.") from error
+        problem = f"line {error.lineno}, `{(error.text or '').strip()[:100]}`: {error.msg}"
+        advice = "Remove any pasted prompts and output or, for newer syntax, run bindprobe on a newer Python."
+        raise UsageError(f"{case.script} is not valid Python, at {problem}. {advice}") from error
     except (RecursionError, MemoryError) as error:
         raise UsageError(f"{case.script} is nested too deeply to be reduced.") from error
     return tree
