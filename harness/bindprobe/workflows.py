@@ -150,5 +150,5 @@ def diagnose(
         "diagnose", [advise(outcome)], (dossier.timeline.as_fields() if dossier.timeline else {}) | extras
     )
     html.write(document, folder)
-    log.info("The bug report is %s", folder / BUG_REPORT)
+    log.info("The report is %s", folder / BUG_REPORT)
     return document

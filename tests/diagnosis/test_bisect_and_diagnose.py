@@ -42,6 +42,14 @@ def test_it_finds_a_bad_release_by_itself_and_keeps_to_the_range(publish, case):
     assert bindprobe.bisect(case, "widget", oldest="1.1")["skipped"] == ["1.4", "1.5"]
 
 
+def test_a_regression_whose_fix_lets_a_callbacks_exception_through(publish, tmp_path):
+    calls, dies = "def work(then): then()", "import ctypes\ndef work(then): ctypes.string_at(8)"
+    publish("widget", numbered("def work(): pass", calls, dies, calls))
+    case = write(tmp_path / "case.py", "import widget\ndef then():\n    raise KeyError\nwidget.work(then)")
+    found = bindprobe.bisect(case, "widget", requirements="widget==1.2")
+    assert (found["last_good"], found["first_bad"], found["first_fixed"]) == ("1.1", "1.2", "1.3")
+
+
 def test_a_bug_that_comes_and_goes(publish, case):
     rare = "import ctypes, os\ndef work(): os.urandom(1)[0] % 2 or ctypes.string_at(8)"
     publish("widget", numbered(rare, rare, rare, GOOD))
@@ -115,3 +123,21 @@ def test_diagnose_a_script_that_passes(tmp_path):
     done = cli("diagnose", write(tmp_path / "case.py", "print(1)"), "-o", tmp_path / "out")
     assert done.returncode == 0 and "No bug was found" in (tmp_path / "out/report.md").read_text()
     assert not (tmp_path / "out/reproducer").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        (
+            "from unittest import TestCase\nclass Pasted(TestCase):\n    def test_it(self):\n        {}",
+            "unittest.main()",
+        ),
+        ("def test_it():\n    {}", "test_it()"),
+    ],
+)
+def test_a_pasted_test_that_nothing_runs_does_not_pass(tmp_path, text, ending):
+    text = text.format("import ctypes; ctypes.string_at(8)")
+    done = cli("reduce", write(tmp_path / "case.py", text), "-o", tmp_path / "short.py")
+    assert done.returncode == 3 and done.stderr.strip().endswith(ending)
+    line = " ".join(done.stderr.split()).rpartition("the line: ")[2]
+    assert bindprobe.run(write(tmp_path / "case.py", f"{text}\n{line}")).verdict == "crash"

@@ -51,6 +51,11 @@ if __name__ == "__main__":
     assert path.read_bytes() == before
 
 
+def test_a_unit_test_loses_its_framework(tmp_path):
+    text = "import ctypes, unittest\nclass It(unittest.TestCase):\n    def test(self):\n        ctypes.string_at(8)\n"
+    assert reduced(write(tmp_path / "case.py", f"{text}unittest.main()"))[1].count("\n") == 2
+
+
 def test_it_does_not_slip_to_an_easier_bug(script):
     outcome, text = reduced(
         script("safe = True\nif not safe:\n    lib.write_null()\nsize = 40\nlib.copy_from_null(size)")

@@ -100,6 +100,40 @@ def test_a_class_that_is_empty_when_made_is_one_finding(tmp_path):
     ]
 
 
+def test_objects_that_cannot_be_examined_hide_nothing_else(tmp_path):
+    write(tmp_path / "lib/odd/__init__.py", "")
+    write(
+        tmp_path / "lib/odd/inner.py",
+        """
+        import ctypes, typing
+        class Reader(typing.Protocol):
+            size = 1
+        class _Lazy:
+            def __getattribute__(self, name): raise RuntimeError
+        absent = _Lazy()
+        def take(count: int): count < 0 and ctypes.string_at(8)
+        """,
+    )
+    _, document = fuzz("odd", tmp_path / "lib", tmp_path / "corpus", "--programs", "500")
+    assert ["odd.inner.take(-" in each["script"]["text"] for each in document["outcomes"]] == [True]
+
+
+def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path):
+    write(
+        tmp_path / "lib/scribbler.py",
+        """
+        import ctypes, sys
+        def scribble():
+            program = sys._getframe(2).f_locals.get("self")
+            if hasattr(program, "run"):
+                program._record("step", ("v0 = '\\0", "", "", []))
+                ctypes.string_at(8)
+        """,
+    )
+    status, document = fuzz("scribbler", tmp_path / "lib", tmp_path / "corpus", "--programs", "20")
+    assert (status, document["outcomes"]) == (0, []) and document["unconfirmed"]
+
+
 def test_an_example_opens_a_door(tmp_path):
     write(
         tmp_path / "lib/vault.py",

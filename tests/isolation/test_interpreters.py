@@ -26,6 +26,12 @@ def test_a_stack_is_whole_in_any_alphabet(python, script, name):
     assert stack == [(name, str(path), 3), ("<module>", str(path), 4)]
 
 
+def test_a_long_path_with_an_early_accent(python, tmp_path):
+    path = write(tmp_path / "josé" / ("projects" * 12) / "case.py", CRASH)
+    outcome = bindprobe.run(path, python=python)
+    assert [(frame.file, frame.line) for frame in outcome.frames if frame.kind == "python"][-1] == (str(path), 2)
+
+
 def test_the_fork_server_runs(python):
     with ForkServer("import ctypes", Case(environment=Environment(python=python))) as server:
         outcomes = [server.run(text) for text in ("pass", CRASH, "\n\n1 / 0")]

@@ -59,6 +59,7 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "format": outcome.log_format,
         "fixed_in": outcome.known_bug and outcome.known_bug.fixed_in,
         "guard": "on" if outcome.guarded else "off",
+        "repeated": "yes" if (outcome.runs or 1) > 1 else "no",
         "runtime": _runtime(outcome),
         "code": "".join(outcome.script.text.split("\n")[outcome.line - 1 : outcome.line])
         if outcome.script and outcome.line

@@ -92,19 +92,18 @@ class Inquiry:
         return dossier
 
     def step(self, name: str, work: Callable[[], str], *, needs_bug: bool = True, needs_time: bool = True) -> None:
-        log.info("%s ...", name.capitalize())
         try:
             if needs_bug and not self._is_bug:
                 raise NotApplicable("The script shows no bug to work on.")
             if needs_time and self._left() <= 0:
                 raise NotApplicable("The time had run out.")
+            log.info("Step: %s", name)
             step = Step(name, "done", work())
         except (NotApplicable, UsageError) as reason:
             step = Step(name, "skipped", str(reason))
         except (BindprobeError, OSError) as error:
             step = Step(name, "failed", str(error))
         self.dossier.steps.append(step)
-        log.info("%s, %s: %s", name.capitalize(), step.state, step.result)
 
     def _left(self) -> float:
         return self._deadline - time.monotonic()
@@ -118,6 +117,8 @@ class Inquiry:
         return f"failed {failures} of {runs} runs"
 
     def _doctor(self) -> str:
+        if self.dossier.outcome.exception in ("SyntaxError", "IndentationError", "CompileError"):
+            raise NotApplicable("The script does not start.")
         is_endless = self.dossier.outcome.verdict in (Verdict.HANG, Verdict.OUT_OF_MEMORY)
         found = examine(replace(self._case, script=None, args=()) if is_endless else self._case).outcomes
         self.dossier.conflicts = [each for each in found if each.verdict.is_finding]

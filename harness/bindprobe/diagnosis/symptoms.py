@@ -48,7 +48,22 @@ def look(case: Case, asked: Method | None) -> Sighting:
         if sighting.outcome.verdict.is_finding and (not passes or sighting.is_bug):
             return sighting
         passes.append(sighting)
+    if (script := passes[0].outcome.script) and passes[0].method.mode != "leaks" and (unrun := _unrun(script.text)):
+        raise CannotCheck(f"{case.source} never runs `{unrun[0]}`. End it with the line: {unrun[1]}")
     return passes[-1]
+
+
+def _unrun(text: str) -> tuple[str, str] | None:
+    """A test that nothing runs, as when it is pasted from a suite, and a line that would."""
+    if re.search(r"\b(?:unittest|pytest)\.main\(|^main\(", text, re.MULTILINE):
+        return None
+    for name, bases in re.findall(r"^class (\w+)\((.*)\)", text, re.MULTILINE):
+        if "TestCase" in bases and text.count(name) == 1:
+            return name, "import unittest; unittest.main()"
+    for name in re.findall(r"^def (test\w*|main)\(\)", text, re.MULTILINE):
+        if len(re.findall(rf"\b{name}\b", text)) == 1:
+            return name, f"{name}()"
+    return None
 
 
 def _plan(case: Case, asked: Method | None) -> Iterator[tuple[Method, int]]:

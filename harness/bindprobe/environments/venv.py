@@ -24,7 +24,7 @@ def build(environment: Environment, base: str) -> Path:
     label = " ".join([environment.label, *(f"(override {pin})" for pin in environment.overrides)])
 
     def fill(folder: Path) -> None:
-        log.info("Installing %s", environment.label)
+        log.info("Installing %s", label)
         creation = ["venv", "--relocatable", "--no-project", "--python", base, str(folder)]
         _uv(creation, {"PATH": _search_path()}, f"Python {base} is not available; install it, or give its path")
         if environment.requirements:

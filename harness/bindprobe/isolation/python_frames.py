@@ -1,9 +1,9 @@
 """Python's frames, from pystack, including those with names that pystack cannot read.
 
-pystack reads only ASCII strings: it garbles or drops a frame whose file, function or any variable has another letter
-in its name, which loses the whole stack under a home folder such as /home/josé. Its log gives the address of each
-string that it visits. So each such string is decoded here and overwritten with an ASCII stand-in, and pystack reads
-again. That is done only to a stopped process, which is killed next.
+pystack reads only ASCII strings: it garbles, drops or stops at a frame whose file, function or any variable has
+another letter in its name, which loses the whole stack under a home folder such as /home/josé. Its log gives the
+address of each string that it visits. So each such string is decoded here and overwritten with an ASCII stand-in, and
+pystack reads again. That is done only to a stopped process, which is killed next.
 """
 
 from __future__ import annotations
@@ -17,9 +17,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pystack.engine import get_process_threads
+from pystack.errors import EngineError
 from pystack.types import PyThread
 
 _VISIT = re.compile(r"Handling unicode object .* address (0x[0-9a-f]+)")
+_VERSION = re.compile(r"[Vv]ersion [^/]* 3\.(\d+)")
 _LOG = logging.getLogger("pystack")
 _STACK_BYTES = 256 * 2**20
 _MAX_RECORDS = 30_000
@@ -35,11 +37,14 @@ class _Visits(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.addresses: set[int] = set()
+        self.version = (3, 0)
         self.count = 0
 
     def emit(self, record: logging.LogRecord) -> None:
         if visit := _VISIT.match(record.msg):
             self.addresses.add(int(visit[1], 16))
+        elif version := _VERSION.search(record.msg):
+            self.version = (3, int(version[1]))
         self.count += 1
         if self.count == _MAX_RECORDS:  # a very deep stack, which repeats the names already seen
             _LOG.setLevel(logging.CRITICAL)
@@ -51,8 +56,10 @@ def python_threads(pid: int, *, is_stopped: bool) -> list[PyThread]:
     names: dict[str, str] = {}
     with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
         for _ in range(_MAX_READINGS):
-            threads, addresses = _read(pid)
-            if not (is_stopped and _substitute(pid, addresses, threads[0].python_version or (3, 0), names)):
+            visits = _Visits()
+            with suppress(EngineError):  # such as for the garbled text of a name, which is among the visits
+                threads = _read(pid, visits)
+            if not (is_stopped and _substitute(pid, visits.addresses, visits.version, names)):
                 break
     for frame in (frame for thread in threads for frame in thread.all_frames if names):
         file, function = frame.code.filename, frame.code.scope
@@ -60,13 +67,12 @@ def python_threads(pid: int, *, is_stopped: bool) -> list[PyThread]:
     return threads
 
 
-def _read(pid: int) -> tuple[list[PyThread], set[int]]:
-    visits = _Visits()
+def _read(pid: int, visits: _Visits) -> list[PyThread]:
     _LOG.handlers, _LOG.propagate = [visits], False
     _LOG.setLevel(logging.DEBUG)
     threading.stack_size(_STACK_BYTES)  # pystack recurses once for each frame
     with ThreadPoolExecutor(1) as reader:
-        return reader.submit(lambda: list(get_process_threads(pid, stop_process=False))).result(), visits.addresses
+        return reader.submit(lambda: list(get_process_threads(pid, stop_process=False))).result()
 
 
 def _substitute(pid: int, addresses: set[int], version: tuple[int, int], names: dict[str, str]) -> bool:

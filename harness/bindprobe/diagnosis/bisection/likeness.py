@@ -34,7 +34,9 @@ def resembles(known: Outcome, other: Outcome) -> bool:
 def is_refusal(known: Outcome, other: Outcome) -> bool:
     """An exception from the line that used to die, which is what most fixes look like to a script."""
     is_raised = other.verdict is Verdict.ERROR and other.exception and other.exception not in _MISSING
-    return bool(is_raised) and known.verdict is not Verdict.ERROR and other.line == known.line
+    path = other.script.path if other.script else None
+    lines = {other.line, *(frame.line for frame in other.frames if frame.file == path)}  # It may be a callback's.
+    return bool(is_raised) and known.verdict is not Verdict.ERROR and known.line in lines
 
 
 def _functions(outcome: Outcome) -> set[str]:

@@ -225,10 +225,17 @@ class _Search:
             return "untested"
         if resembles(self._known, outcome):
             return "bad"
-        if place > self._anchor and is_refusal(self._known, outcome):
-            newest = self._outcome(len(self._releases) - 1, may_run=may_run)
-            return "skipped" if newest and (newest.verdict is Verdict.OK or resembles(self._known, newest)) else "good"
+        if is_refusal(self._known, outcome):
+            return "good" if self._is_right_to_refuse(place, outcome, may_run) else "skipped"
         return "good" if outcome.verdict is Verdict.OK else "skipped"
+
+    def _is_right_to_refuse(self, place: int, outcome: Outcome, may_run: bool) -> bool:
+        """An old release may only lack the feature, so it must raise what the fix does."""
+        if place < self._anchor:
+            fixes = [each for each in self._tried if each > self._anchor and self._state(each) == "good"]
+            return any(self._tried[each].outcome.exception == outcome.exception for each in fixes)
+        newest = self._outcome(len(self._releases) - 1, may_run=may_run)
+        return not (newest and (newest.verdict is Verdict.OK or resembles(self._known, newest)))
 
     def _point(self, release: Release) -> Point:
         version, date = str(release.version), release.date.date().isoformat() if release.date else None

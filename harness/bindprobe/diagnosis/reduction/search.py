@@ -19,6 +19,7 @@ PASSES: tuple[Pass, ...] = (
     statements.deletions,
     statements.unwrappings,
     inlining.functions,
+    statements.hoistings,
     statements.deletions,
     expressions.parts,
     statements.deletions,

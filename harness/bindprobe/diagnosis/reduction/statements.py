@@ -113,6 +113,16 @@ def unwrappings(tree: ast.Module) -> Iterator[Edit]:
                 yield Edit(("unwrap", statement, number), (syntax.in_place_of(owner, field, statement, *inner),))
 
 
+def hoistings(tree: ast.Module) -> Iterator[Edit]:
+    """A function's body in place of whatever calls it, for one that a framework calls, such as a test."""
+    for place, outer in enumerate(tree.body):
+        earlier = tree.body[:place]
+        later = [each for each in tree.body[place + 1 :] if isinstance(each, Import | Definition)]
+        for inner in ast.walk(outer) if isinstance(outer, Definition) else ():
+            if isinstance(inner, ast.FunctionDef):
+                yield Edit(("hoist", inner), ((tree, "body", [*earlier, *later, *inner.body]),))
+
+
 def _contents(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     if isinstance(statement, ast.If | ast.While | ast.For):
         yield from filter(None, (statement.body, statement.orelse))

@@ -43,6 +43,7 @@ class Rig:
         self._servers: dict[bool, ForkServer] = {}
         self._preloaded: list[str] = []
         self.lacks_guard: str | None = None
+        self.lacks_submodules: str | None = None
         self.runs = 0
         try:
             self._server(False)
@@ -53,6 +54,7 @@ class Rig:
                     f"{outcome.message} in {case.environment.label}. Name its package with --with."
                 ) from failure
             self._study.options["imports_submodules"] = False  # One of them may be what dies.
+            self.lacks_submodules = f"{outcome.exception or outcome.signal or outcome.verdict}"
             self._server(False)
 
     def close(self) -> None:

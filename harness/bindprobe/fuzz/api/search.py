@@ -106,6 +106,8 @@ class ModuleSearch:
                 self._note_progress()
             with self._lock:
                 self.counts["executions"] += rig.runs
+                if rig.lacks_submodules:
+                    self.notes.add(f"Importing all submodules gave {rig.lacks_submodules}. Fuzz them one at a time.")
                 if rig.lacks_guard:
                     self.notes.add(f"Nothing was run on the guard. {rig.lacks_guard}")
 

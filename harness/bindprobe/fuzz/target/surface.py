@@ -76,9 +76,10 @@ class Surface:
         self.constants: list[str] = []
         for path, module in self.modules.items():
             for attribute, thing in _public(module):
-                if id(thing) not in seen and not isinstance(thing, ModuleType):
+                if id(thing) not in seen and not _is_module(thing):
                     seen[id(thing)] = thing
-                    self._add(f"{path}.{attribute}", thing)
+                    with suppress(Exception):  # Any question put to a proxy or a metaclass can raise.
+                        self._add(f"{path}.{attribute}", thing)
         self.by_name = {kind.__name__: kind for kind in self.classes}
 
     def _modules(self, root: ModuleType, deadline: float) -> Iterator[tuple[str, ModuleType]]:
@@ -88,7 +89,7 @@ class Surface:
             inner = {
                 name
                 for name, thing in _public(module)
-                if isinstance(thing, ModuleType) and thing.__name__ == f"{path}.{name}"
+                if _is_module(thing) and vars(thing).get("__name__") == f"{path}.{name}"
             }
             if time.monotonic() < deadline and isinstance(vars(module).get("__path__"), list):
                 inner |= {found.name for found in pkgutil.iter_modules(module.__path__)}
@@ -144,7 +145,7 @@ class Surface:
                     self.functions.append(
                         Member(f"{path}.{name}", f"{path}.{name}({{args}})", getattr(kind, name), stubs)
                     )
-                elif isinstance(raw, kind):
+                elif kind in type(raw).__mro__:
                     self.constants.append(f"{path}.{name}")
 
     def is_ours(self, thing: Any) -> bool:
@@ -162,7 +163,9 @@ class Surface:
 
     def members(self, kind: type) -> list[Member]:
         if kind not in self._members:
-            self._members[kind] = list(self._find_members(kind))
+            self._members[kind] = []
+            with suppress(Exception):
+                self._members[kind].extend(self._find_members(kind))
         return self._members[kind]
 
     def _find_members(self, kind: type) -> Iterator[Member]:
@@ -206,6 +209,10 @@ def type_key(kind: type) -> str:
 def _is_standard(name: str) -> bool:
     file = getattr(sys.modules[name], "__file__", None) or _STANDARD
     return file.startswith(_STANDARD) and "-packages" not in file
+
+
+def _is_module(thing: object) -> bool:
+    return issubclass(type(thing), ModuleType)
 
 
 def _public(module: ModuleType) -> Iterator[tuple[str, Any]]:
