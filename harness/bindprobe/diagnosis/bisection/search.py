@@ -29,6 +29,7 @@ from bindprobe.reproducers.modes import Method
 log = logging.getLogger(__name__)
 
 _MAX_PROBES = 24
+_UNNUMBERED = Version("0")  # what a build that has lost its version is uploaded as, at any time
 _SAMPLE_RUNS, _SAMPLE_SECONDS = 8, 4
 _RUNS_FOR_A_RARE_BUG = 8
 
@@ -61,7 +62,7 @@ def bisect_case(case: Case, method: Method, request: Request) -> Timeline:
         each
         for each in offered
         if (bounds[0] or each.version) <= each.version <= (bounds[1] or each.version)
-        and (each.version in (start, *bounds) or not each.version.is_prerelease)
+        and (each.version in (start, *bounds) or not (each.version.is_prerelease or each.version == _UNNUMBERED))
     ]
     if not releases:
         raise UsageError(
