@@ -7,13 +7,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
+from benchmarks.endurance import growth
 from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare
 
 SECONDS, MINUTES = 15, 20
@@ -23,18 +20,6 @@ def _built(folder: Path) -> str:
     options = ["-O1", "-w", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
     subprocess.run(["gcc", *options, ROOT / "tests/data/boxes.c", "-o", folder / "boxes.so"], check=True)
     return f"PYTHONPATH={folder}"
-
-
-def _resident(command: list[str | Path]) -> list[float]:
-    """Megabytes of the whole process tree, each second."""
-    samples = []
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
-        while running.poll() is None:
-            with suppress(psutil.Error):
-                top = psutil.Process(running.pid)
-                samples.append(sum(each.memory_info().rss for each in (top, *top.children(recursive=True))) / 1e6)
-            time.sleep(1)
-    return samples
 
 
 def measure() -> Iterator[Ratio]:
@@ -59,6 +44,4 @@ def measure() -> Iterator[Ratio]:
             )
 
         yield Ratio("calls, to no isolation", *compare(isolated, plain, 3), unit="a second", at_least=1 / 3)
-        samples = _resident([*fuzz, "--time", str(60 * MINUTES)])
-        early, late = (sorted(part)[len(part) // 2] for part in (samples[60:180], samples[-125:-5]))
-        yield Ratio(f"memory after {MINUTES} minutes, to that after 2", late, early, "MB", at_most=1.1)
+        yield from growth(f"{MINUTES} minutes", [*fuzz, "--time", str(60 * MINUTES)], 0)

@@ -61,9 +61,7 @@ def reduce(
             f"The best so far is in {file}. No fresh process has confirmed it." if kept else "Nothing was written."
         )
         raise
-    before, after = (
-        text.count("\n") for text in (sighting.outcome.script.text if sighting.outcome.script else "", reduction.text)
-    )
+    before, after = reduction.lines_before_and_after(sighting.outcome)
     notes = [f"{file} has {wording.counted(after, 'line')}, from {before}. A fresh process has confirmed it."]
     notes += [] if reduction.is_finished else ["The time ran out, so it may shrink further."]
     outcome = _as_file(reduction.outcome, replace(case, script=file), sighting.method)

@@ -32,6 +32,13 @@ def test_a_long_path_with_an_early_accent(python, tmp_path):
     assert [(frame.file, frame.line) for frame in outcome.frames if frame.kind == "python"][-1] == (str(path), 2)
 
 
+def test_such_a_path_far_out_in_a_deep_stack(tmp_path):
+    deep = "import ctypes, sys\nsys.setrecursionlimit(10**6)\ndef f(n): f(n - 1) if n else ctypes.string_at(8)"
+    write(tmp_path / "deep.py", deep)
+    path = write(tmp_path / "josé" / ("projects" * 12) / "case.py", "import deep\ndeep.f(8000)")
+    assert bindprobe.run(path, env={"PYTHONPATH": str(tmp_path)}).line == 2
+
+
 def test_the_fork_server_runs(python):
     with ForkServer("import ctypes", Case(environment=Environment(python=python))) as server:
         outcomes = [server.run(text) for text in ("pass", CRASH, "\n\n1 / 0")]

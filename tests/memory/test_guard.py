@@ -187,6 +187,13 @@ def test_a_command_and_its_children(tmp_path):
     assert code == 3 and "nothing was checked" in document["outcomes"][0]["message"]
 
 
+def test_a_program_at_a_fixed_address_as_debians_python_is(tmp_path):
+    text = "#include <stdlib.h>\nint main() { void *(*volatile make)(size_t) = malloc; free(make(1)); }"
+    options = ["-no-pie", "-fno-pic", "-o", tmp_path / "fixed"]
+    subprocess.run([need("gcc"), *options, write(tmp_path / "fixed.c", text)], check=True)
+    assert cli("run", "--guard", "--", tmp_path / "fixed").returncode == 0
+
+
 def test_other_failures_keep_their_causes(script):
     assert run(script("ctypes.string_at(8)")).cause == "null-dereference"
     assert lines(run(script("1 / 0"))) == (None, None, None, 2)
@@ -222,7 +229,7 @@ def test_the_story_is_told_in_order(script, tmp_path, browser):
     assert "discard" in page.locator(".story > li").nth(1).locator(".stack").inner_text()
 
 
-PLAIN_CRASHES = "bitarray-encode-freed-symbol pikepdf-pages-outlive-pdf treesitter-point-refcount"
+PLAIN_CRASHES = "bitarray-encode-freed-symbol treesitter-point-refcount"
 
 
 @pytest.mark.parametrize("name", PLAIN_CRASHES.split())

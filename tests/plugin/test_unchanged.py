@@ -56,7 +56,8 @@ def steady(output):
 
 
 @pytest.mark.parametrize("flags", [[], ["-x"], ["-s"], ["--maxfail=2", "-v"], ["--setup-show"], ["-o", "log_cli=1"]])
-def test_the_output_is_the_same(suite, run, flags):
+def test_the_output_is_the_same(suite, run, flags, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     suite(ORDINARY)
     plain, supervised = run("-rA", *flags), run("-rA", "--bindprobe", *flags)
     assert (supervised.code, supervised.results) == (1, plain.results)

@@ -1,6 +1,7 @@
 """The page, in a real browser."""
 
 import json
+import re
 
 import pytest
 
@@ -75,7 +76,9 @@ def test_search_and_filters_by_keyboard(visit, tmp_path):
     assert page.locator("#groups tbody tr").first.inner_text().split()[:2] == ["8", "crash"]
     page.keyboard.press("/")
     page.keyboard.type("BUCKET_OF sigfpe")
-    assert [name.split()[1][-9:] for name in page.locator("article:visible h3").all_inner_texts()][1:] == [
+    assert [re.search(r"\w+\.log:\d+", name)[0] for name in page.locator("article:visible h3").all_inner_texts()][
+        1:
+    ] == [
         "a09.log:3",
         "a26.log:5",
     ]

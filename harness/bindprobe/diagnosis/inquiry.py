@@ -138,7 +138,7 @@ class Inquiry:
         case, outcome = reducer.prepared(self._case, is_enforced=self._is_enforced), self.dossier.outcome
         reduction = reducer.reduce_case(case, Sighting(self.dossier.method, outcome), self._jobs, self._left() / 2)
         self.dossier.reduced = reduction.outcome
-        before, after = (text.count("\n") for text in (outcome.script.text if outcome.script else "", reduction.text))
+        before, after = reduction.lines_before_and_after(outcome)
         return f"{before} lines to {after}" + ("" if reduction.is_finished else ", when its time ran out")
 
     def _guard(self) -> str:

@@ -34,8 +34,9 @@ _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
 
 class _Visits(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, most: int | None) -> None:
         super().__init__()
+        self._most = most
         self.addresses: set[int] = set()
         self.version = (3, 0)
         self.count = 0
@@ -46,7 +47,7 @@ class _Visits(logging.Handler):
         elif version := _VERSION.search(record.msg):
             self.version = (3, int(version[1]))
         self.count += 1
-        if self.count == _MAX_RECORDS:  # a very deep stack, which repeats the names already seen
+        if self.count == self._most:  # a very deep stack, which repeats the names already seen
             _LOG.setLevel(logging.CRITICAL)
 
 
@@ -54,13 +55,17 @@ def python_threads(pid: int, *, is_stopped: bool) -> list[PyThread]:
     """Empty if the process is not Python, or cannot be read."""
     threads: list[PyThread] = []
     names: dict[str, str] = {}
+    most: int | None = _MAX_RECORDS
     with suppress(Exception):  # not Python, not readable, or too damaged: pystack has many errors for these
         for _ in range(_MAX_READINGS):
-            visits = _Visits()
+            visits = _Visits(most)
             with suppress(EngineError):  # such as for the garbled text of a name, which is among the visits
                 threads = _read(pid, visits)
-            if not (is_stopped and _substitute(pid, visits.addresses, visits.version, names)):
+            if is_stopped and _substitute(pid, visits.addresses, visits.version, names):
+                continue
+            if threads or not is_stopped or visits.count != most:
                 break
+            most = None  # The name lies further out than the log went.
     for frame in (frame for thread in threads for frame in thread.all_frames if names):
         file, function = frame.code.filename, frame.code.scope
         frame.code = replace(frame.code, filename=names.get(file, file), scope=names.get(function, function))

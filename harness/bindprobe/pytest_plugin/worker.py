@@ -135,6 +135,8 @@ class Worker:
 
     def _tell(self, *event: object, waits: bool = False, is_urgent: bool = False) -> None:
         """What is not urgent goes with the next message."""
+        if self.is_in_step:
+            sys.stdout.flush()
         if waits or self.is_in_step:  # for what the reporters made of it, such as -x
             self._say("event", True, *event)
             self._session.shouldfail, self._session.shouldstop = self._connection.recv()

@@ -36,6 +36,9 @@ class Reduction:
     is_finished: bool
     """False if the time ran out."""
 
+    def lines_before_and_after(self, original: Outcome) -> tuple[int, int]:
+        return len(original.script.text.rstrip().split("\n")) if original.script else 0, self.text.count("\n")
+
 
 def prepared(case: Case, *, is_enforced: bool = True) -> Case:
     """The case as its candidates run. Raises UsageError for a script that cannot be reduced."""

@@ -148,16 +148,24 @@ static void open_ledger(void) {
 static void lock(void) { pthread_mutex_lock(&heap_lock); }
 static void unlock(void) { pthread_mutex_unlock(&heap_lock); }
 
+/* A program may bring its own malloc. The address cannot tell: a program linked at a fixed place has a stub there. */
+static bool has_taken_over(void) {
+    void *(*their_malloc)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+    void (*their_free)(void *) = dlsym(RTLD_DEFAULT, "free");
+    uint64_t before = totals->blocks;
+    their_free(their_malloc(1));
+    return totals->blocks != before;
+}
+
 __attribute__((constructor)) static void start(void) {
     start_stacks();
     open_ledger();
     directory->stacks = stacks;
     runtime = library_around(dlsym(RTLD_DEFAULT, "PyMem_RawMalloc"));
     pthread_atfork(lock, unlock, unlock);
-    /* A program that brings its own malloc has not called ours, and is not guarded. */
-    ADD(totals->processes, within(library_around(start), dlsym(RTLD_DEFAULT, "malloc")));
     start_checked();
     start_pages();
+    ADD(totals->processes, has_taken_over());
 }
 
 __attribute__((destructor)) static void finish(void) {
