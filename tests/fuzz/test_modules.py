@@ -134,6 +134,12 @@ def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path):
     assert (status, document["outcomes"]) == (0, []) and document["unconfirmed"]
 
 
+def test_a_finding_names_the_release_that_it_was_found_on(publish, tmp_path):
+    publish("buggy", {"1.7": "import ctypes\ndef die(): ctypes.string_at(8)"})
+    assert cli("fuzz", "buggy", "--with", "buggy", "--programs", "20", cwd=tmp_path).returncode == 1
+    assert ['"buggy==1.7"' in path.read_text() for path in tmp_path.glob("corpus/*/*/reproducer.toml")] == [True]
+
+
 def test_an_example_opens_a_door(tmp_path):
     write(
         tmp_path / "lib/vault.py",

@@ -6,8 +6,10 @@ import logging
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from bindprobe.diagnosis.bisection.packages import pinned
 from bindprobe.fuzz import corpus
 from bindprobe.fuzz.api import suspects
 from bindprobe.fuzz.api.examining import Examined, sites_of
@@ -41,6 +43,11 @@ class Findings:
         self._folder, self._name, self._case = folder, corpus.module_key(module), case
         self._saved = corpus.load(folder, self._name)
         self._causes: list[_Cause] = []
+
+    @cached_property
+    def _pinned(self) -> Case:
+        """A saved crash must not stop replaying when a fix is released."""
+        return pinned(self._case)
 
     @property
     def new(self) -> int:
@@ -84,7 +91,7 @@ class Findings:
         )
         finding.rank = suspects.rank_of(abuse, outcome)
         shelf = corpus.Shelf(self._name, "guard" if examined.is_guarded else "run")
-        finding.folder = corpus.save(self._folder, shelf, finding, outcome, self._case)
+        finding.folder = corpus.save(self._folder, shelf, finding, outcome, self._pinned)
         self._causes.append(_Cause(finding, outcome, examined.is_guarded, set(sites)))
         log.info("New finding: %s (%s)", title, finding.folder)
 

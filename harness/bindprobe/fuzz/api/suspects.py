@@ -19,6 +19,7 @@ _BY_OBJECT = {  # One fault in the state of an object, whichever member then mee
     "reinitialised": (r"\.__init__\(", "was initialised twice"),
     "empty": ("", "was made with no arguments"),
     "orphaned": ("", "outlived its owner"),
+    "subclassed": (r"type\(", "was subclassed"),
     "shared": (r"threading\.", "two threads use"),
 }
 _RANKS = {
@@ -141,12 +142,11 @@ def abuse_in(suspect: Suspect, outcome: Outcome) -> str:
         and not re.search(r"(?<!__exit__\()(?<!None, )None|__new__", body[0])
     ):
         return f"empty {made[1]}"
-    if what == "orphaned" and outcome.cause == "null-dereference" and "del " not in script:
+    if what == "orphaned" and (outcome.exception or outcome.cause == "null-dereference") and "del " not in script:
         return ""
     marks = {
         "closed": rf"(?i)\.\w*(?:{CLOSING})",
         "callback": "lambda",
-        "subclassed": r"type\(",
         **{name: mark for name, (mark, _) in _BY_OBJECT.items()},
     }
     return suspect.abuse if re.search(marks.get(what, ""), script) else ""
@@ -177,6 +177,14 @@ def title_of(abuse: str, key: str, outcome: Outcome) -> str:
     death = (outcome.cause if outcome.story else None) or outcome.exception or outcome.signal
     if what in _BY_OBJECT:
         return f"{death} on a {kind.rpartition('.')[2]} that {_BY_OBJECT[what][1]}"
-    callable_ = ".".join(key.rstrip("=-").split(".")[-2:]).replace("<", "").replace(">", "") or "a destructor"
-    when = {"closed": " after a close", "callback": " with a callback", "subclassed": " in a subclass"}.get(what, "")
+    callable_ = _last_call(key, outcome.script.text if outcome.script else "") or "a destructor"
+    when = {"closed": " after a close", "callback": " with a callback"}.get(what, "")
     return f"{death} in {callable_}{when}"
+
+
+def _last_call(key: str, script: str) -> str:
+    """The program's, unless the reduced script dies without it. An operator leaves no name in a script."""
+    parts = key.rstrip("=-").split(".")[-2:]
+    if parts[-1].startswith(("_", "<")) or parts[-1] in script:
+        return ".".join(parts).replace("<", "").replace(">", "")
+    return "".join(re.findall(r"\.(\w+)\(", script)[-1:])

@@ -21,7 +21,8 @@ _HORIZONS = ((0, 500_000), (7, 5000), (35, 1000))
 _PATIENCE = 7
 """After these seconds, a shorter flat stretch will do."""
 _SECOND_CENSUS = ((0.3, 0), (0, 400))
-_LOOK_FOR_LOST = 2
+_LOOKS_FOR_LOST = (2, 4, 12)
+"""Seconds. More than once, since stale pointers into reused memory can make lost blocks seem kept."""
 _WINDOW_CALLS, _WINDOW_SECONDS = 200, 0.5
 _HEAP = ("native-heap", "python-heap", "python-blocks")
 
@@ -43,6 +44,7 @@ class Measurement:
         native.meter.smallest_recorded = origins.LARGE
         gc.enable()  # Garbage would otherwise pile up in step with the batches, and leave the heap ever larger.
         self._sample()
+        looks = list(_LOOKS_FOR_LOST)
         while not self._is_settled(self._has_run(((_PATIENCE, 0),))) and not self._has_leak():
             seconds = min(_LONGEST_BATCH, deadline - time.monotonic())
             if time.monotonic() + self._pace > deadline:
@@ -50,7 +52,8 @@ class Measurement:
             native.meter.period = self._calls
             self._call(self._fitting(int(self._calls * (_SAMPLE_RATIO - 1)), seconds))
             self._sample()
-            if not self._window and self._has_run(((_LOOK_FOR_LOST, _FEWEST_CALLS),)) and self._steady(_HEAP):
+            if looks and self._has_run(((looks[0], _FEWEST_CALLS),)) and self._steady(_HEAP):
+                looks = [each for each in looks if each > self._seconds]
                 self._window = self._watch()
                 self._sample()
         self._end_census()
