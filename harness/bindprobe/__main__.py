@@ -1,3 +1,19 @@
-from bindprobe.cli import main
+"""Where the command starts. A short run is mostly imports, so what can overlap with them is begun first."""
 
-main()
+import gc
+import sys
+
+from bindprobe.isolation.session import start_ahead
+
+
+def main() -> None:
+    gc.set_threshold(50_000)
+    if sys.argv[1:2] in (["run"], ["leaks"], ["reduce"]):
+        start_ahead()
+    from bindprobe import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,6 @@ import click
 
 from bindprobe.cli import options, output
 from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, MethodOptions, OutputOptions
-from bindprobe.isolation.session import start_ahead
 
 
 @click.command("reduce", cls=KeepsArguments)
@@ -36,7 +35,6 @@ def command(
 
     A script that passes is tried on the guard, for leaks and beside the reference engine, where those apply.
     """
-    start_ahead()
     from bindprobe import workflows
 
     output.prepare(how)

@@ -8,7 +8,7 @@ import click
 
 from bindprobe.cli import output
 from bindprobe.cli.options import PATH, CaseOptions, KeepsArguments, OutputOptions, case_options, output_options
-from bindprobe.isolation.session import start_ahead, while_waiting
+from bindprobe.isolation.session import while_waiting
 
 
 @click.command("run", cls=KeepsArguments)
@@ -24,7 +24,6 @@ def command(
 
     The script's own arguments follow `--`. With no script, what follows `--` is a whole command.
     """
-    start_ahead()
     from bindprobe.isolation.supervisor import run_case
 
     output.prepare(how)

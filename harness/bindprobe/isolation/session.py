@@ -25,7 +25,10 @@ SOURCE_ROOT = str(Path(__file__).parents[2])
 _EXAMINATION_SECONDS = 60
 _CLOSING_SECONDS = 15
 # Appended, so that this copy of bindprobe is found even if it is not installed, and shadows nothing if it is.
-_START = "import sys; sys.path.append(sys.argv[1]); from bindprobe.isolation.monitor import main; main(*sys.argv[2:])"
+_START = (
+    "import gc, sys; gc.set_threshold(50_000); sys.path.append(sys.argv[1]); "
+    "from bindprobe.isolation.monitor import main; main(*sys.argv[2:])"
+)
 _open: set[Session] = set()
 _ahead: list[Session] = []
 _chores: list[Callable[[], object]] = []
@@ -41,7 +44,7 @@ def require_linux() -> None:
 
 def start_ahead() -> None:
     """Start the monitor for the next `open_session` now, so that it gets ready while the caller loads its own code."""
-    with suppress(CannotCheck):
+    with suppress(CannotCheck, OSError):
         _ahead.append(Session())
 
 
