@@ -118,15 +118,16 @@ def test_objects_that_cannot_be_examined_hide_nothing_else(tmp_path):
     assert ["odd.inner.take(-" in each["script"]["text"] for each in document["outcomes"]] == [True]
 
 
-def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path):
+@pytest.mark.parametrize("step", [("v0 = '\0", "", ""), ("v0 = (", "", ""), ("pass", "", "sub\x01lassed")])
+def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path, step):
     write(
         tmp_path / "lib/scribbler.py",
-        """
+        f"""
         import ctypes, sys
         def scribble():
             program = sys._getframe(2).f_locals.get("self")
             if hasattr(program, "run"):
-                program._record("step", ("v0 = '\\0", "", "", []))
+                program._record("step", (*{step!r}, []))
                 ctypes.string_at(8)
         """,
     )

@@ -42,7 +42,6 @@ def sites_of(script: str, rig: Rig) -> dict[bool, Outcome]:
 
 def examine(suspect: Suspect, rig: Rig, is_known: Callable[[frozenset[str]], bool]) -> Examined:
     tries = _TRIES_FOR_A_RACE if suspect.abuse.startswith("shared") else 1
-    # A stray write can damage the very text of a statement.
     for script in list(filter(syntax.compiles, dict.fromkeys([suspect.shorter, suspect.script]))) * tries:
         script = syntax.text_of(syntax.parse(script))
         if deaths := sites_of(script, rig):

@@ -22,7 +22,7 @@ from bindprobe.fuzz.api.examples import Examples
 from bindprobe.fuzz.api.findings import Findings
 from bindprobe.fuzz.api.learning import Learning
 from bindprobe.fuzz.api.rig import Rig
-from bindprobe.fuzz.api.suspects import Suspect, is_about_object, site, steps_in, suspect_from
+from bindprobe.fuzz.api.suspects import Suspect, is_about_object, is_intact, site, steps_in, suspect_from
 from bindprobe.fuzz.search import Budget
 from bindprobe.isolation.case import Case
 from bindprobe.isolation.containment import contained
@@ -152,6 +152,9 @@ class ModuleSearch:
                 raise CannotCheck(f"No program can be run: {outcome.exception or outcome.verdict}: {outcome.message}")
             return
         self.learning.avoid(steps)
+        if not is_intact(steps):
+            self.counts["unconfirmed"] += 1
+            return
         if not examining.is_bug(outcome):
             self.counts["unchecked"] += 1
             return

@@ -55,6 +55,12 @@ class Step(NamedTuple):
     """What must be caught for the script to get past it."""
 
 
+def is_intact(steps: Sequence[Step]) -> bool:
+    """A stray write can land in the very strings that describe a program."""
+    is_named = all(step.abuse.partition(" ")[0] in _RANKS for step in steps)
+    return is_named and all(f"{step.key}{step.abuse}".isprintable() and "\0" not in step.text for step in steps)
+
+
 def steps_in(records: Iterable[tuple[str, Any]]) -> list[Step]:
     steps: list[Step] = []
     for kind, value in records:
