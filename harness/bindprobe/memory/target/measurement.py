@@ -147,7 +147,7 @@ class Measurement:
                 "subject": meter.subject,
                 "unit": meter.unit,
                 "state": state,
-                "per_call": meter.trend.per_call,
+                "per_call": meter.trend.typical_per_call,
                 "samples": [
                     (at, value - meter.trend.values[0]) for at, value in zip(meter.trend.calls, meter.trend.values)
                 ],
