@@ -69,6 +69,7 @@ def test_a_kill_at_any_moment_leaves_no_orphan_and_no_damage(tmp_path, job):
 def test_two_searches_share_a_corpus_and_a_cache_under_an_odd_path(tmp_path):
     home = tmp_path / "mes données"
     command = [*BINDPROBE, "fuzz", "buggy", "--with", wheel(home, "buggy", code=BUGGY), "--programs", "3000", "--json"]
+    command += ["--seed", "1"]
     variables = os.environ | {"BINDPROBE_CACHE": str(home / "le cache"), "TMPDIR": str(home)}
     rivals = [subprocess.Popen(command, cwd=home, env=variables, stdout=subprocess.PIPE) for _ in range(2)]
     assert [len(json.loads(rival.communicate()[0])["outcomes"]) for rival in rivals] == [1, 1]

@@ -114,7 +114,7 @@ def test_objects_that_cannot_be_examined_hide_nothing_else(tmp_path):
         def take(count: int): count < 0 and ctypes.string_at(8)
         """,
     )
-    _, document = fuzz("odd", tmp_path / "lib", tmp_path / "corpus", "--programs", "500")
+    _, document = fuzz("odd", tmp_path / "lib", tmp_path / "corpus", "--programs", "3000")
     assert ["odd.inner.take(-" in each["script"]["text"] for each in document["outcomes"]] == [True]
 
 
@@ -131,13 +131,13 @@ def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path, step):
                 ctypes.string_at(8)
         """,
     )
-    status, document = fuzz("scribbler", tmp_path / "lib", tmp_path / "corpus", "--programs", "20")
+    status, document = fuzz("scribbler", tmp_path / "lib", tmp_path / "corpus", "--programs", "200")
     assert (status, document["outcomes"]) == (0, []) and document["unconfirmed"]
 
 
 def test_a_finding_names_the_release_that_it_was_found_on(publish, tmp_path):
     publish("buggy", {"1.7": "import ctypes\ndef die(): ctypes.string_at(8)"})
-    assert cli("fuzz", "buggy", "--with", "buggy", "--programs", "20", cwd=tmp_path).returncode == 1
+    assert cli("fuzz", "buggy", "--with", "buggy", "--programs", "1000", "--seed", "1", cwd=tmp_path).returncode == 1
     assert ['"buggy==1.7"' in path.read_text() for path in tmp_path.glob("corpus/*/*/reproducer.toml")] == [True]
 
 

@@ -59,7 +59,7 @@ class Trend:
     def typical_per_call(self) -> float:
         """A run tends to end just after a container has doubled, which `per_call` takes for twice the rate."""
         middle = sorted(self._rate(1 / 4, end) for end in (0.6, 0.7, 0.8, 0.9, 1))[2]
-        return middle if self.per_call / 3 < middle < self.per_call else self.per_call
+        return middle if self.per_call / 3 < middle < 0.9 * self.per_call else self.per_call
 
     def rise(self, since: float) -> int:
         """How far the present low lies above the high that had been reached at a share of the run."""
