@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 import bindprobe
+from bindprobe.memory.target.trend import Scale, Trend
 from support import cli, cli_json, reproducer, write
 
 
@@ -166,3 +167,15 @@ def test_the_report_plots_growth(step, tmp_path, browser):
     assert page.locator("figure.lasting figcaption").inner_text() == "Descriptors: +1 a call, lasting"
     points = page.locator("figure.lasting polyline").evaluate("line => [...line.points].map(p => [p.x, p.y])")
     assert len(points) > 20 and all(abs(x / 300 + y / 90 - 1) < 0.01 for x, y in points)
+
+
+@pytest.mark.parametrize("ratio", [1.02, 1.07, 1.125, 1.19])
+@pytest.mark.parametrize("start", range(300_000, 600_000, 25_000))
+def test_a_doubling_container_is_never_flat_and_soon_steady(start, ratio):
+    trend, calls = Trend(Scale(1024, 0, 1024, 2**30)), 100
+    while calls < start or not trend.is_steady:
+        calls = int(calls * ratio) + 1
+        trend.add(calls, 8 << calls.bit_length())
+        assert calls < start or not trend.has_stopped(is_late=True)
+        assert calls < 3 * start
+    assert 4 <= trend.typical_per_call <= 16

@@ -117,12 +117,7 @@ class Measurement:
         return all(meter.is_harmless or self._is_flat(meter, is_late) for meter in self._meters)
 
     def _is_flat(self, meter: Meter, is_late: bool) -> bool:
-        trend = meter.trend
-        if trend.span < _FEWEST_CALLS / 2:
-            return False
-        if is_late and (trend.is_flat(1 / 2) or not (trend.is_significant or meter.subject or trend.span < 1000)):
-            return True
-        return trend.is_fading or (trend.is_flat(1 / 8) and trend.is_flat(1 / 2))
+        return meter.trend.span >= _FEWEST_CALLS / 2 and meter.trend.has_stopped(is_late, is_count=bool(meter.subject))
 
     def _has_leak(self) -> bool:
         steady = [meter for meter in self._steady() if not meter.is_harmless]

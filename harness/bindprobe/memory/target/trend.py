@@ -69,6 +69,13 @@ class Trend:
     def is_flat(self, since: float) -> bool:
         return self.rise(since) <= self.scale.noise + self.scale.noise_per_call * self.span
 
+    def has_doubled(self, samples_ago: int) -> bool:
+        """Whether one step made a third or more of all the growth, as when a container takes more room."""
+        if len(self.values) < samples_ago + 2:
+            return False
+        before, after = self.values[-samples_ago - 2], self.values[-samples_ago - 1]
+        return after - before >= max(self.scale.significant, (after - self.values[0]) / 3)
+
     @property
     def is_significant(self) -> bool:
         return self.rise(1 / 4) >= self.scale.significant
@@ -78,10 +85,20 @@ class Trend:
         """Little growth of late, and ever less of it, as when a heap fragments."""
         return self.rise(1 / 8) < self.scale.significant and self._rate(1 / 2, 1) < self._rate(1 / 8, 1 / 2) / 2
 
+    def has_stopped(self, is_late: bool, is_count: bool = False) -> bool:
+        """Late in a run, a shorter flat stretch will do."""
+        if self.has_doubled(samples_ago=0) and not self.is_flat(1 / 8):  # It takes two samples for that to show.
+            return False
+        if is_late and (self.is_flat(1 / 2) or not (self.is_significant or is_count or self.span < 1000)):
+            return True
+        return self.is_fading or (self.is_flat(1 / 8) and self.is_flat(1 / 2))
+
     @property
     def is_steady(self) -> bool:
         """Still growing, and about as fast as over the quarter of the run before the last half."""
-        if self.span < _FEWEST_CALLS or self.is_flat(1 / 2) or self.values[-1] <= self.values[self._index_at(0.9)]:
+        if self.span < _FEWEST_CALLS or self.is_flat(1 / 2):
+            return False
+        if self.values[-1] <= self.values[self._index_at(0.9)] and not self.has_doubled(samples_ago=1):
             return False
         earlier, later = self._rate(1 / 4, 1 / 2), self._rate(1 / 2, 1)
         return self.is_significant and later >= _SLOWING * earlier and earlier >= _SUDDEN * later
