@@ -3,12 +3,12 @@
 import gc
 import sys
 
-from bindprobe.isolation.session import start_ahead
-
 
 def main() -> None:
     gc.set_threshold(50_000)
     if sys.argv[1:2] in (["run"], ["leaks"], ["reduce"]):
+        from bindprobe.isolation.session import start_ahead
+
         start_ahead()
     from bindprobe import cli
 

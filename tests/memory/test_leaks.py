@@ -110,7 +110,7 @@ def test_a_slow_function_is_undecided_unless_its_blocks_are_lost(step):
     assert (code, outcome["verdict"]) == (3, "unchecked")
     assert "Undecided" in outcome["message"] and "Python's heap" in outcome["message"]
     lost = bindprobe.leaks(step("time.sleep(0.02)\nlib.lose_bytes(999)", setup))
-    assert (lost.cause, lost.bytes_per_call) == ("native-heap", pytest.approx(999, rel=0.1))
+    assert (lost.cause, lost.bytes_per_call) == ("native-heap", 999)
     assert lost.calls < 1000 or id(None) < 2**30  # see docs/leaks.md on interpreters at a fixed address
 
 

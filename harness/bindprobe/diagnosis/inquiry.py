@@ -17,7 +17,7 @@ from bindprobe.diagnosis.evidence import evidence_of
 from bindprobe.diagnosis.known import Catalogue
 from bindprobe.diagnosis.reduction import reducer
 from bindprobe.diagnosis.reduction.trials import with_text
-from bindprobe.diagnosis.symptoms import Sighting, look
+from bindprobe.diagnosis.symptoms import DOES_NOT_COMPILE, Sighting, look
 from bindprobe.errors import BindprobeError, UsageError
 from bindprobe.isolation.case import Case, is_java
 from bindprobe.logs.reports import Report, Stage
@@ -117,7 +117,7 @@ class Inquiry:
         return f"failed {failures} of {runs} runs"
 
     def _doctor(self) -> str:
-        if self.dossier.outcome.exception in ("SyntaxError", "IndentationError", "CompileError"):
+        if self.dossier.outcome.exception in DOES_NOT_COMPILE:
             raise NotApplicable("The script does not start.")
         is_endless = self.dossier.outcome.verdict in (Verdict.HANG, Verdict.OUT_OF_MEMORY)
         found = examine(replace(self._case, script=None, args=()) if is_endless else self._case).outcomes

@@ -18,7 +18,8 @@ from bindprobe.reproducers.modes import Method
 
 log = logging.getLogger(__name__)
 
-CANNOT_START = frozenset({"ModuleNotFoundError", "ImportError", "SyntaxError", "IndentationError", "CompileError"})
+DOES_NOT_COMPILE = frozenset({"SyntaxError", "IndentationError", "CompileError"})
+CANNOT_START = DOES_NOT_COMPILE | {"ModuleNotFoundError", "ImportError"}
 MAX_TRIES = 60
 _RUNS_FOR_A_RARE_BUG = 20
 _SECONDS_FOR_A_RARE_BUG = 8

@@ -10,11 +10,11 @@ from dataclasses import replace
 from bindprobe.blame import suspects
 from bindprobe.diagnosis.doctor.installation import Distribution, Installation
 from bindprobe.environments.python import interpreter, variables_for
-from bindprobe.environments.requirements import name_of
+from bindprobe.environments.requirements import is_path, name_of
 from bindprobe.isolation.case import Case
 from bindprobe.outcome import Outcome
 
-_BARE = re.compile(r"\w[\w.-]*(?<!\.whl)(?<!\.zip)(?<!\.gz)(?:\[[\w,.-]*\])?")
+_BARE = re.compile(r"\w[\w.-]*(?:\[[\w,.-]*\])?")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 
@@ -26,12 +26,12 @@ def installation_of(case: Case) -> Installation:
 def pinned(case: Case) -> Case:
     """With each bare name among its requirements fixed at the version that is installed."""
     named = case.environment.requirements
-    if not any(_BARE.fullmatch(each) for each in named):
+    bare = {each for each in named if _BARE.fullmatch(each) and not is_path(each)}
+    if not bare:
         return case
     versions = {name_of(each.name): each.version for each in reversed(installation_of(case).distributions)}
     pins = tuple(
-        f"{each}=={versions[name_of(each)]}" if _BARE.fullmatch(each) and name_of(each) in versions else each
-        for each in named
+        f"{each}=={versions[name_of(each)]}" if each in bare and name_of(each) in versions else each for each in named
     )
     return replace(case, environment=replace(case.environment, requirements=pins))
 
