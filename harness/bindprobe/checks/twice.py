@@ -54,8 +54,8 @@ class Twice(Check):
         return [case]
 
     def judge(self, sides: Sequence[Side]) -> Outcome:
-        from bindprobe.running.leftovers import WatchedWorkplace
         from bindprobe.running.supervisor import unchecked
+        from bindprobe.running.workplace.leftovers import WatchedWorkplace
 
         with WatchedWorkplace(self.leave_out) as place:
             first = place.run(sides[0].case)

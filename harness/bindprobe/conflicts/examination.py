@@ -17,7 +17,7 @@ from bindprobe.conflicts.process import examine_process, without_owner
 from bindprobe.conflicts.python_environment import examine_environment
 from bindprobe.environments import maven
 from bindprobe.environments.python import interpreter, variables_for
-from bindprobe.logs.hs_err import loaded_libraries
+from bindprobe.logs.formats.hs_err import loaded_libraries
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.running.languages import language_of

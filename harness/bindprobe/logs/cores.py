@@ -10,7 +10,7 @@ from pathlib import Path
 from bindprobe.identity.runtimes import native_frame
 from bindprobe.identity.symbols import base_name
 from bindprobe.logs.causes import MEMORY_SIGNALS
-from bindprobe.logs.frames import below_handler
+from bindprobe.logs.formats.frames import below_handler
 from bindprobe.logs.reports import LogFrame, Report, Stage, crash
 from bindprobe.model.errors import CannotCheck
 from bindprobe.running.session import SOURCE_ROOT

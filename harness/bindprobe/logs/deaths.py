@@ -9,7 +9,7 @@ from itertools import chain
 
 from bindprobe.identity.blame import suspects
 from bindprobe.logs.causes import fault_cause
-from bindprobe.logs.exits import EXIT_STATUS
+from bindprobe.logs.formats.exits import EXIT_STATUS
 from bindprobe.logs.margins import MAX_RANKS, Source
 from bindprobe.logs.reports import Report, Stage, interleaved
 from bindprobe.model.outcome import Frame, Outcome, Verdict

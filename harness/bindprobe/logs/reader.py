@@ -9,7 +9,10 @@ from functools import cache
 from itertools import chain
 from typing import IO, NamedTuple
 
-from bindprobe.logs import (
+from bindprobe.logs import margins, signs
+from bindprobe.logs.cursor import Line, Log
+from bindprobe.logs.deaths import Deaths
+from bindprobe.logs.formats import (
     android,
     dmlc,
     dumpstream,
@@ -23,21 +26,17 @@ from bindprobe.logs import (
     jvm_forks,
     lldb,
     macos,
-    margins,
     openj9,
     python_dump,
     runtimes,
     rust,
     sanitizer,
     shell,
-    signs,
     systemd,
     valgrind,
     windows,
     xdist,
 )
-from bindprobe.logs.cursor import Line, Log
-from bindprobe.logs.deaths import Deaths
 from bindprobe.logs.reports import Format, Report
 from bindprobe.logs.text import blocks
 

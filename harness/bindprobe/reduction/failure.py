@@ -10,8 +10,8 @@ from bindprobe.identity.places import Stack
 from bindprobe.identity.signature import masked_message, place_of
 from bindprobe.identity.symbols import library_stem
 from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.running.edits.reader import ScriptReader, Slice
 from bindprobe.running.languages import language_of
-from bindprobe.running.script_reader import ScriptReader, Slice
 
 _NEVER_INTENDED = frozenset({"PanicException", "SystemError"})
 

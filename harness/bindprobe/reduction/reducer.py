@@ -20,9 +20,9 @@ from bindprobe.reduction.project.bundle import Bundle, Included
 from bindprobe.reduction.rate import Rate
 from bindprobe.reduction.search import Search
 from bindprobe.running.containment import contained
+from bindprobe.running.edits.tree import SyntaxTree
 from bindprobe.running.languages import language_of
 from bindprobe.running.launching import script_of
-from bindprobe.running.syntax_tree import SyntaxTree
 
 MAX_LINES = 20_000
 

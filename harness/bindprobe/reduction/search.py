@@ -16,7 +16,7 @@ from bindprobe.reduction.judge import SameBugJudge
 from bindprobe.reduction.rate import Rate
 from bindprobe.reduction.seeding import HASH_SEED, Seeder
 from bindprobe.reduction.shrinker import Shrinker
-from bindprobe.running.syntax_tree import SyntaxTree
+from bindprobe.running.edits.tree import SyntaxTree
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Protocol
 
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.tree import Edit, Pass
 from bindprobe.running.languages import language_of
-from bindprobe.running.syntax_tree import Edit, Pass
 
 _MAX_WIDTH = 240
 

@@ -21,8 +21,8 @@ from bindprobe.model.outcome import Frame, Outcome, Script
 if TYPE_CHECKING:  # A plain run needs none of these, and its time goes mostly on imports.
     from bindprobe.environments.releases import Release
     from bindprobe.model.environment import Environment
-    from bindprobe.running.script_reader import ScriptReader
-    from bindprobe.running.syntax_tree import SyntaxTree
+    from bindprobe.running.edits.reader import ScriptReader
+    from bindprobe.running.edits.tree import SyntaxTree
 
 CANNOT_BISECT = "`bisect` runs a case on the releases of a Python package or of a Maven artifact."
 CANNOT_REDUCE = "Only a Python, Java or Scala source file can be reduced."

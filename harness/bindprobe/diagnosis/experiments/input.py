@@ -18,9 +18,9 @@ from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Explanation, Outcome, RunCount, Verdict
 from bindprobe.reduction.failure import Failure
 from bindprobe.reduction.trials import Trials
+from bindprobe.running.edits.reader import Value, Variation, visits
 from bindprobe.running.languages import language_of
 from bindprobe.running.runner import Runner
-from bindprobe.running.script_reader import Value, Variation, visits
 from bindprobe.shortening import clipped
 
 _SHARE_OF_THE_TIME = 0.5

@@ -20,7 +20,7 @@ from bindprobe.files.usage import OpenWatch
 from bindprobe.identity.fingerprint import Strictness, is_same_bug
 from bindprobe.model.outcome import Explanation, Outcome, RunCount, Verdict
 from bindprobe.reduction.controls import Control
-from bindprobe.running.leftovers import WatchedWorkplace
+from bindprobe.running.workplace.leftovers import WatchedWorkplace
 from bindprobe.shortening import listed
 
 _FIRST, _SECOND = "on a first run in a clean folder and home", "on the second run"

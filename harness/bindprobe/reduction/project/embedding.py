@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from bindprobe.reduction.project.bundle import Bundle
 from bindprobe.reduction.project.gathering import with_preamble
+from bindprobe.running.edits.tree import Edit
 from bindprobe.running.python.edits import syntax
-from bindprobe.running.syntax_tree import Edit
 
 _PATH_FUNCTIONS = re.compile(
     r"join(?:path)?|dirname|(?:abs|real|norm|fs)path|Path|resolve|absolute|with_name|str|[ir]?glob|iterdir|listdir"

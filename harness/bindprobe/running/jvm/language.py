@@ -21,8 +21,8 @@ from bindprobe.running.languages import Language, PackageReleases, PackagesUsed
 from bindprobe.running.launching import instrumented, launch_of
 
 if TYPE_CHECKING:
+    from bindprobe.running.edits.tree import SyntaxTree
     from bindprobe.running.jvm.edits.reader import JvmReader
-    from bindprobe.running.syntax_tree import SyntaxTree
 
 # The server takes over an inherited descriptor, which Java has no public way to do.
 _SERVER_OPTIONS = (

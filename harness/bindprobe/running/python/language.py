@@ -19,8 +19,8 @@ from bindprobe.running.python.tracebacks import requoted
 from bindprobe.running.session import SOURCE_ROOT
 
 if TYPE_CHECKING:
-    from bindprobe.running.script_reader import ScriptReader
-    from bindprobe.running.syntax_tree import SyntaxTree
+    from bindprobe.running.edits.reader import ScriptReader
+    from bindprobe.running.edits.tree import SyntaxTree
 
 _TEST_RUNNER = ("pytest", "pluggy")
 _TARGET = Path(__file__).with_name("target")

@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 
 from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.running.edits.reader import Slice
 from bindprobe.running.jvm.edits.names import Declaration, is_written, names_in, receiver_of
 from bindprobe.running.jvm.edits.syntax import Node, Source
-from bindprobe.running.script_reader import Slice
 
 _PRINT = re.compile(r"(?:System\.(?:out|err)\.|Console\.(?:err\.)?|IO\.)?print(?:ln|f)?\(|(?i:log|logger)\.")
 _SETTING = re.compile(r"System\.(?:load|loadLibrary|setProperty|gc)\(|Class\.forName\(")

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.reader import ScriptReader, Slice, Value
 from bindprobe.running.jvm.edits import closing, dependence, omission, randomness, variations
 from bindprobe.running.jvm.edits.grammar import BY_LANGUAGE
 from bindprobe.running.jvm.edits.syntax import Source, parse
-from bindprobe.running.script_reader import ScriptReader, Slice, Value
 
 
 class JvmReader(ScriptReader):

@@ -12,6 +12,7 @@ from functools import cache, partial
 
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.tree import Edit, Pass, SyntaxTree
 from bindprobe.running.jvm.edits import (
     dependence,
     expressions,
@@ -25,7 +26,6 @@ from bindprobe.running.jvm.edits import (
 from bindprobe.running.jvm.edits.grammar import Grammar
 from bindprobe.running.jvm.edits.removal import Remover
 from bindprobe.running.jvm.edits.syntax import Node, Rewrite, Source, parse
-from bindprobe.running.syntax_tree import Edit, Pass, SyntaxTree
 
 Rewrites = Callable[[Source], Iterator[Rewrite]]
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import product
 
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.reader import VISITS_MARK, Value, Variation, neighbours, plainer_texts
 from bindprobe.running.jvm.edits import dependence
 from bindprobe.running.jvm.edits.names import is_written, names_in
 from bindprobe.running.jvm.edits.syntax import Node, Source
 from bindprobe.running.jvm.edits.unwrapping import in_place_of
-from bindprobe.running.script_reader import VISITS_MARK, Value, Variation, neighbours, plainer_texts
 
 # Their arguments say how often, how long or from where, and so move time and memory, whatever the library is given.
 _NOT_INPUTS = re.compile(r"sleep|print\w*|\w*Random|setSeed|load|loadLibrary|forName|getDeclared\w+|createTemp\w+")

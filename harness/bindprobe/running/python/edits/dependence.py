@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from bindprobe.model.outcome import Outcome, Verdict
-from bindprobe.running import script_reader
+from bindprobe.running.edits import reader
 from bindprobe.running.python.edits import imports, syntax
 from bindprobe.running.python.edits.imports import last_name, root_name
 from bindprobe.running.python.edits.syntax import Definition
@@ -34,7 +34,7 @@ _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
 
 @dataclass(frozen=True, slots=True)
-class Slice(script_reader.Slice):
+class Slice(reader.Slice):
     nodes: tuple[ast.AST, ...]
     """Simple statements, definitions, and the heads of blocks."""
 

@@ -6,9 +6,9 @@ import ast
 import os
 from collections.abc import Iterator
 
+from bindprobe.running.edits.tree import Edit
 from bindprobe.running.python.edits import syntax
 from bindprobe.running.python.edits.syntax import in_place_of
-from bindprobe.running.syntax_tree import Edit
 
 _SEQUENCES = (
     "args",

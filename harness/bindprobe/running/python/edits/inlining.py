@@ -7,10 +7,10 @@ import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from bindprobe.running.edits.tree import Change, Edit
 from bindprobe.running.python.edits import syntax
 from bindprobe.running.python.edits.statements import assignment
 from bindprobe.running.python.edits.syntax import in_place_of, with_block
-from bindprobe.running.syntax_tree import Change, Edit
 
 Place = tuple[ast.AST, str, ast.AST]
 _REPEATING = (ast.comprehension, ast.Lambda)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.reader import ScriptReader, Slice, Value
 from bindprobe.running.python.edits import dependence, imports, randomness, syntax, variations
-from bindprobe.running.script_reader import ScriptReader, Slice, Value
 
 
 class PythonReader(ScriptReader):

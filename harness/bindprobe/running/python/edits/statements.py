@@ -7,9 +7,9 @@ import builtins
 import textwrap
 from collections.abc import Collection, Iterator
 
+from bindprobe.running.edits.tree import Change, Edit
 from bindprobe.running.python.edits import syntax
 from bindprobe.running.python.edits.syntax import Definition, Import, with_block
-from bindprobe.running.syntax_tree import Change, Edit
 
 
 def slices(tree: ast.Module, suspects: Collection[ast.AST]) -> Iterator[Edit]:

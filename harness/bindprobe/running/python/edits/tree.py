@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Outcome
+from bindprobe.running.edits.tree import Edit, Pass, SyntaxTree
 from bindprobe.running.python.edits import expressions, inlining, randomness, statements, syntax
-from bindprobe.running.syntax_tree import Edit, Pass, SyntaxTree
 from bindprobe.shortening import around
 
 PASSES = (

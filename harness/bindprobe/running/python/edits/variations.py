@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bindprobe.model.outcome import Outcome
-from bindprobe.running import script_reader
+from bindprobe.running.edits import reader
+from bindprobe.running.edits.reader import VISITS_MARK, Variation, neighbours, plainer_texts
+from bindprobe.running.edits.tree import Change, Edit
 from bindprobe.running.python.edits import dependence, imports, syntax
 from bindprobe.running.python.edits.imports import last_name
-from bindprobe.running.script_reader import VISITS_MARK, Variation, neighbours, plainer_texts
-from bindprobe.running.syntax_tree import Change, Edit
 
 # Their arguments say how often, how long or from where, and so move time and memory, whatever the library is given.
 _NOT_INPUTS = re.compile(
@@ -35,7 +35,7 @@ def _visited(number, value=None):
 
 
 @dataclass(frozen=True, slots=True)
-class Value(script_reader.Value):
+class Value(reader.Value):
     tree: ast.Module
     parent: ast.AST
     field: str

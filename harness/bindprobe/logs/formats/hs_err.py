@@ -10,7 +10,7 @@ from bindprobe.identity.runtimes import JDK_LIBRARY
 from bindprobe.identity.symbols import library_stem
 from bindprobe.logs.causes import accessed_address, signal_named, windows_cause
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.frames import HEX, native
 from bindprobe.logs.java import method_name
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, take_stack
 from bindprobe.logs.text import blocks, cleaned

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import HEX, native
-from bindprobe.logs.macos import mach_signal, said_on_darwin
+from bindprobe.logs.formats.frames import HEX, native
+from bindprobe.logs.formats.macos import mach_signal, said_on_darwin
 from bindprobe.logs.reports import MAX_FRAMES, Format, LogFrame, Report, Stage, crash, stack_of
 
 _OPENER = re.compile(r'"bug_type" ?: ?"309"|"exception" ?: ?\{.{0,300}"EXC_')

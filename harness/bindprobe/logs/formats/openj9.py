@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from bindprobe.logs.causes import accessed_address, signal_named, signal_numbered, windows_cause
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.frames import HEX, native
 from bindprobe.logs.java import dotted, java_frame
 from bindprobe.logs.reports import MAX_FRAMES, Format, LogFrame, Report, Stage, crash
 from bindprobe.model.outcome import Frame

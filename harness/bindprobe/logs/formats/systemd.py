@@ -6,8 +6,8 @@ import re
 
 from bindprobe.logs.causes import signal_numbered
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import HEX, native
-from bindprobe.logs.jvm_handler import Fault, first_fault
+from bindprobe.logs.formats.frames import HEX, native
+from bindprobe.logs.formats.jvm_handler import Fault, first_fault
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, take_stack
 
 _PROCESS = r"Process (?P<pid>\d+) \(.{1,100}\) of user \d+ "

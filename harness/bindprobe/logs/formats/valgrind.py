@@ -8,7 +8,7 @@ from bindprobe.identity.blame import culprit
 from bindprobe.identity.signature import place_of
 from bindprobe.logs.causes import signal_named
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.frames import HEX, native
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, stack_of, story_of, take_stack
 
 _MARGIN = r"==(?:[\d:.]+ )?(?P<pid>\d+)== ?"

@@ -8,7 +8,7 @@ from itertools import islice
 
 from bindprobe.logs.causes import accessed_address, signal_named
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import HEX, native, numbered_frame
+from bindprobe.logs.formats.frames import HEX, native, numbered_frame
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, event_of, stack_of, story_of, take_stack
 
 _OPENER = re.compile(

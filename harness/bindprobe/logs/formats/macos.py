@@ -6,7 +6,7 @@ import re
 
 from bindprobe.logs.causes import signal_named
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import HEX, darwin_frame
+from bindprobe.logs.formats.frames import HEX, darwin_frame
 from bindprobe.logs.last_words import LastWords, last_words
 from bindprobe.logs.reports import Format, Report, Stage, crash, stack_of
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from bindprobe.logs import exits
 from bindprobe.logs.causes import exit_meaning, signal_named, signal_numbered
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import native
+from bindprobe.logs.formats import exits
+from bindprobe.logs.formats.frames import native
 from bindprobe.logs.reports import Format, Report, Stage, crash
 
 _DEATH = (

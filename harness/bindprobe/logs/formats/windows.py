@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bindprobe.logs.causes import signal_named, windows_cause
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import native
+from bindprobe.logs.formats.frames import native
 from bindprobe.logs.reports import Format, Report, Stage, crash
 
 _OPENER = re.compile(

@@ -7,9 +7,9 @@ import re
 from bindprobe.identity.blame import suspects
 from bindprobe.logs.causes import accessed_address, signal_named
 from bindprobe.logs.cursor import Log, named_groups
-from bindprobe.logs.frames import HEX, backtrace_frame, below_handler
+from bindprobe.logs.formats.frames import HEX, backtrace_frame, below_handler
+from bindprobe.logs.formats.runtimes import printed_stack
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash
-from bindprobe.logs.runtimes import printed_stack
 
 _OPENER = re.compile(
     rf"\*\*\* (?P<signal>SIG\w+) (?:\(@(?P<address>{HEX})\) )?received (?:by PID (?P<pid>\d+)|at time)"

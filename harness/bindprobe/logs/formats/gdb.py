@@ -6,9 +6,9 @@ import re
 
 from bindprobe.logs.causes import signal_named
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.debuggers import Transcript
-from bindprobe.logs.frames import HEX, native, numbered_frame, python_frame
-from bindprobe.logs.jvm_handler import first_fault
+from bindprobe.logs.formats.debuggers import Transcript
+from bindprobe.logs.formats.frames import HEX, native, numbered_frame, python_frame
+from bindprobe.logs.formats.jvm_handler import first_fault
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, noting_gap, take_stack
 
 _STOP = (

@@ -6,8 +6,8 @@ import re
 
 from bindprobe.logs.causes import signal_named
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.debuggers import Transcript
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.debuggers import Transcript
+from bindprobe.logs.formats.frames import HEX, native
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash
 
 _THREAD = r"thread #(?P<thread>\d+)\b(?:.{0,1000}?stop reason = (?P<reason>.+))?"

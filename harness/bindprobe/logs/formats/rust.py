@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.frames import HEX, native
+from bindprobe.logs.formats.runtimes import passage
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, stack_of
-from bindprobe.logs.runtimes import passage
 
 _OPENER = re.compile(r"thread '.{0,200}?'(?: \(\d+\))? (?:panicked at |has overflowed its stack)")
 _FRAME = re.compile(rf"\d+: (?:(?P<at>{HEX}) - )?(?P<symbol>[<\w].*)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from bindprobe.identity.runtimes import SIGNAL_TRAMPOLINE
-from bindprobe.logs.jvm_handler import is_handler
+from bindprobe.logs.formats.jvm_handler import is_handler
 from bindprobe.logs.reports import MAX_FRAMES, LogFrame, cut_short
 
 _ABORTING = frozenset({"abort", "raise", "__GI_abort"})

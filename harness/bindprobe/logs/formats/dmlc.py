@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import python_frame
+from bindprobe.logs.formats.frames import python_frame
+from bindprobe.logs.formats.runtimes import backtrace
 from bindprobe.logs.java import java_frame
 from bindprobe.logs.reports import Format, Report, Stage, crash
-from bindprobe.logs.runtimes import backtrace
 from bindprobe.model.outcome import Frame, innermost, marked_as_cut
 
 _PLACE = r"(?<![^\s\]])(?P<place>[^\s:\[\]]{1,300}\.\w{1,4}:\d+)[:\]] "

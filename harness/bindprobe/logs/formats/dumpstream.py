@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from bindprobe.logs import hs_err, jni_errors
 from bindprobe.logs.cursor import Log
+from bindprobe.logs.formats import hs_err, jni_errors
 from bindprobe.logs.reports import Format, Report
 
 _WRAPPED_FORMATS = (hs_err.FORMAT, jni_errors.FORMAT)

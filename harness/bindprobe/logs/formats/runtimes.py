@@ -6,7 +6,7 @@ import re
 
 from bindprobe.logs import last_words
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import backtrace_frame
+from bindprobe.logs.formats.frames import backtrace_frame
 from bindprobe.logs.last_words import Passage
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, take_stack
 

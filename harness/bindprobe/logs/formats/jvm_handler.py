@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bindprobe.identity.blame import interrupted, suspects
 from bindprobe.logs.causes import signal_numbered
-from bindprobe.logs.frames import HEX, native
+from bindprobe.logs.formats.frames import HEX, native
 from bindprobe.logs.reports import LogFrame
 from bindprobe.model.outcome import Frame
 

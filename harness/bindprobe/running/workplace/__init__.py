@@ -17,10 +17,10 @@ from bindprobe.model.case import Case, Instrument
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.messages import Ending, Launch
 from bindprobe.model.outcome import Frame, Outcome, Script
-from bindprobe.running import copying
 from bindprobe.running.supervisor import run_case, unchecked
+from bindprobe.running.workplace import copying
 
-_HOOK = Path(__file__).parent / "python/target/search_path.py"
+_HOOK = Path(__file__).parents[1] / "python/target/search_path.py"
 _HOME_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import takewhile
 
-from bindprobe.logs.android_frames import NUMBERED, android_frame
 from bindprobe.logs.causes import accessed_address
 from bindprobe.logs.cursor import Log, named_groups
+from bindprobe.logs.formats.android_frames import NUMBERED, android_frame
 from bindprobe.logs.java import logged_java_frame
 from bindprobe.logs.last_words import LastWords, passage_at
 from bindprobe.logs.reports import MAX_FRAMES, Format, LogFrame, Report, Stage, crash, take_stack

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from bindprobe.logs.frames import native
+from bindprobe.logs.formats.frames import native
 from bindprobe.logs.reports import LogFrame
 from bindprobe.model.outcome import Frame
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bindprobe.logs.causes import signal_named, windows_cause
 from bindprobe.logs.cursor import Log
-from bindprobe.logs.frames import HEX, below_handler, python_frame, symbol_or_offset
+from bindprobe.logs.formats.frames import HEX, below_handler, python_frame, symbol_or_offset
 from bindprobe.logs.last_words import LastWords, passage_at
 from bindprobe.logs.reports import Format, LogFrame, Report, Stage, crash, stack_of, take_stack
 from bindprobe.model.outcome import Frame

@@ -1,0 +1,1 @@
+"""What `reduce` and `diagnose` need of a script in any language. Each language has an `edits/` that supplies it."""
