@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import bindprobe
-from bindprobe.checks.guard_java import freed_by
+from bindprobe.checks.guard.java import freed_by
 from bindprobe.checks.java_stacks import java_frames
 from bindprobe.model.outcome import Frame
 from support import cli_json, write

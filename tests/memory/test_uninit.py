@@ -7,7 +7,7 @@ import bindprobe
 from bindprobe import Case
 from bindprobe.checks import Plain
 from bindprobe.checks.uninit import Uninit
-from bindprobe.checks.uninit_fills import Fill, Filler, Pattern, Pools
+from bindprobe.checks.uninit.fills import Fill, Filler, Pattern, Pools
 from bindprobe.diagnosis.experiments.uninit import FillNewMemory
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.running.runner import Runner

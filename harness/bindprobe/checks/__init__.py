@@ -1,14 +1,13 @@
-"""The ways of checking a case: a plain run, the guard allocator, the leak meter, and a comparison of two sides.
+"""The ways of checking a case, such as a plain run, the guard allocator, or a comparison of two sides.
 
 To add one, write `checks/NAME.py` with a subclass of `Check` whose `name` is NAME. Nothing lists the checks, so that
 file alone gives the flag `--NAME`, the keyword `NAME=True`, `mode = "NAME"` in a manifest, and the pytest marker's
-keyword. A hyphen in NAME is an underscore in the file and the keywords. A file is imported only when it is needed,
-since a short run consists mostly of imports.
+keyword. A hyphen in NAME is an underscore in the file and the keywords. A larger check is a package, with the subclass
+in its `__init__.py`. A check is imported only when it is needed, since a short run consists mostly of imports.
 """
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
@@ -176,7 +175,7 @@ def python_text(case: Case) -> str:
 
 def every() -> list[type[Check]]:
     """All the checks, in their order."""
-    return _in_order([Plain, *(_defined_in(file.stem) for file in sorted(_FOLDER.glob("[a-z]*.py")))])
+    return _in_order([Plain, *map(_defined_in, _module_names())])
 
 
 def named(name: str) -> type[Check]:
@@ -208,10 +207,16 @@ def _in_order(kinds: Iterable[type[Check] | None]) -> list[type[Check]]:
 
 
 @cache
+def _module_names() -> list[str]:
+    files, packages = _FOLDER.glob("[a-z]*.py"), _FOLDER.glob("*/__init__.py")
+    return [file.stem for file in files] + [file.parent.name for file in packages]
+
+
+@cache
 def _defined_in(name: str) -> type[Check] | None:
-    """None if there is no such file, or if it only holds code that checks use."""
+    """None if there is no such module, or if it only holds code that checks use."""
     name = name.replace("-", "_")
-    if f"{name}.py" not in os.listdir(_FOLDER):
+    if name not in _module_names():
         return None
     for value in vars(import_module(f"{__name__}.{name}")).values():
         if isinstance(value, type) and issubclass(value, Check) and "name" in vars(value) and value.keyword() == name:

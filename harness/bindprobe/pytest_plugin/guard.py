@@ -69,16 +69,15 @@ class Summary:
         scratch, blocks, paged, lines = folder(), self._blocks, self._paged, self._gaps
         if not (scratch or blocks):
             return lines
-        from bindprobe.checks import guard_gaps
-        from bindprobe.checks.guard import BUDGET, totals
+        from bindprobe.checks.guard import BUDGET, gaps, totals
 
         if scratch and BUDGET in os.environ:
             counted = totals(scratch)
             whole = f"The guard gave pages to all {counted.of_libraries:,} blocks that libraries allocated."
-            lines = [*(guard_gaps.of_full_run(counted, "--bindprobe-memory") or [whole]), *lines]
+            lines = [*(gaps.of_full_run(counted, "--bindprobe-memory") or [whole]), *lines]
         elif scratch:
             blocks, paged = blocks + totals(scratch).blocks, paged + totals(scratch).paged
-        return [guard_gaps.of_sample(blocks, paged, "--bindprobe-guard-all"), *lines] if blocks else lines
+        return [gaps.of_sample(blocks, paged, "--bindprobe-guard-all"), *lines] if blocks else lines
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self.lines():

@@ -6,10 +6,10 @@ import math
 import time
 
 from bindprobe.checks.uninit import Uninit, Zeroed
-from bindprobe.checks.uninit_fills import Pattern
-from bindprobe.checks.uninit_report import CAUSE
-from bindprobe.checks.uninit_runs import STDERR, STDOUT
-from bindprobe.checks.uninit_search import Dependence
+from bindprobe.checks.uninit.fills import Pattern
+from bindprobe.checks.uninit.report import CAUSE
+from bindprobe.checks.uninit.runs import STDERR, STDOUT
+from bindprobe.checks.uninit.search import Dependence
 from bindprobe.diagnosis.contrast import contrast
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import pytest
 
-from bindprobe.checks.leaks_verdict import leak_at
+from bindprobe.checks.leaks.verdict import leak_at
 from bindprobe.checks.target import native, origins
 from bindprobe.identity.blame import culprit
 from bindprobe.model.outcome import Frame, Outcome, Script

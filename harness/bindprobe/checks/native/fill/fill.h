@@ -1,6 +1,6 @@
 /* The filler writes a pattern all over each new block, so that two runs can differ in nothing but unwritten memory.
  *
- * checks/uninit_fills.py writes the plan for a run into a file, and reads from it where the run allocated.
+ * checks/uninit/fills.py writes the plan for a run into a file, and reads from it where the run allocated.
  */
 #pragma once
 #include "../common.h"

@@ -1,6 +1,6 @@
 /* The guard gives a block pages of its own (pages.c) or, more cheaply, a checked place on glibc's heap (checked.c).
  *
- * It leaves signals to the program. After a fault, checks/guard_records.py reads the structures below from outside the process.
+ * It leaves signals to the program. After a fault, checks/guard/records.py reads the structures below from outside the process.
  */
 #pragma once
 #include "../common.h"

@@ -1,4 +1,4 @@
-/* Turns off the pools that checks/pool_hints.toml lists, where a variable is not enough. No library is known here. */
+/* Turns off the pools in checks/guard/pool_hints.toml, where a variable is not enough. No library is known here. */
 #include "../python.h"
 #include "guard.h"
 

@@ -125,7 +125,7 @@ static void read_target(int descriptor, char target[PATH_MAX]) {
     target[length > 0 ? length : 0] = 0;
 }
 
-/* Lines of fields between tabs, for checks/leaks_jvm.py. Each ends in a null, since a path may hold anything else. */
+/* Lines of fields between tabs, for checks/leaks/jvm.py. Each ends in a null, since a path may hold anything else. */
 NATIVE_METHOD(void, saveRecords, Handle name) {
     const char *path = CALL(jni, JNI_GET_STRING_UTF_CHARS, const char *, name, NULL);
     FILE *file = fopen(path, "w");

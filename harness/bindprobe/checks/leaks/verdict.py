@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bindprobe.checks import leaks_jvm
+from bindprobe.checks.leaks import jvm
 from bindprobe.checks.recorded_stacks import recorded, trimmed
 from bindprobe.identity.blame import culprit
 from bindprobe.identity.runtimes import is_java_platform
@@ -182,7 +182,7 @@ def _notes(growth: Sequence[Growth], was_disturbed: bool) -> Iterator[str]:
 
 def _collected(sites: Sequence[dict[str, Any]], outcome: Outcome) -> Iterator[str]:
     """One note for each meter of which calls leave something that only a garbage collection frees."""
-    for meter, unit in leaks_jvm.UNITS.items():
+    for meter, unit in jvm.UNITS.items():
         if own := [site for site in sites if site["meter"] == meter]:
             amount = sum(site["bytes_per_call"] if unit == "bytes" else site["per_call"] for site in own)
             if unit == "bytes" and amount < _FEW_BYTES:

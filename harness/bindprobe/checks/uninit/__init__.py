@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING
 from bindprobe.checks import Check
 from bindprobe.checks.preload import NOT_LOADED
 from bindprobe.checks.printed_runs import Printing, how_it_ended, noted, unchecked
-from bindprobe.checks.uninit_fills import Fill, Filler, Pattern, Pools
-from bindprobe.checks.uninit_report import mismatch
-from bindprobe.checks.uninit_runs import STDERR, STDOUT, NotJudged, Runs, Sample, filler_of
-from bindprobe.checks.uninit_search import Block, Dependence, Search
+from bindprobe.checks.uninit.fills import Fill, Filler, Pattern, Pools
+from bindprobe.checks.uninit.report import mismatch
+from bindprobe.checks.uninit.runs import STDERR, STDOUT, NotJudged, Runs, Sample, filler_of
+from bindprobe.checks.uninit.search import Block, Dependence, Search
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.model.outcome import Outcome

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from bindprobe.checks.uninit_fills import Fill, Origin, Site
-from bindprobe.checks.uninit_runs import NotJudged, Part, Runs, Sample
+from bindprobe.checks.uninit.fills import Fill, Origin, Site
+from bindprobe.checks.uninit.runs import NotJudged, Part, Runs, Sample
 from bindprobe.model.outcome import Outcome
 
 # How likely each kind of site is to be the one. The sites of a kind share its weight.

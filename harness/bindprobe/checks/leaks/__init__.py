@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from bindprobe.checks import Check, leaks_jvm
-from bindprobe.checks.leaks_verdict import judged
+from bindprobe.checks import Check
+from bindprobe.checks.leaks import jvm
+from bindprobe.checks.leaks.verdict import judged
 from bindprobe.checks.preload import NOT_LOADED, TARGET, preload
 from bindprobe.model.case import Case
 from bindprobe.model.errors import UsageError
@@ -94,7 +95,7 @@ class Leaks(Check):
         preload(launch, "meter")
         seconds, memory = launch.limits.seconds * _SHARE_OF_TIMEOUT, launch.limits.memory
         if launch.script and not language_of(launch.script.path).has_worker:
-            leaks_jvm.prepare(launch, scratch, self.function_in(launch.script), seconds, is_idle=self.is_idle)
+            jvm.prepare(launch, scratch, self.function_in(launch.script), seconds, is_idle=self.is_idle)
             return
         launch.add_hook(TARGET / "calling.py", function=self.function, seconds=seconds, memory_limit=memory)
         launch.hooks_for_each_case.append(str(TARGET / "calling.py"))
@@ -103,7 +104,7 @@ class Leaks(Check):
         language = language_of(outcome.script.path if outcome.script else None)
         function = self.function_in(outcome.script) if outcome.script else self.function
         if not language.has_worker:
-            ending = replace(ending, records=leaks_jvm.records(outcome, function, scratch))
+            ending = replace(ending, records=jvm.records(outcome, function, scratch))
         for problem in ending.recorded("bad-function"):
             raise UsageError(
                 f"{outcome.source} {problem}. Put the work to repeat in `{language.declaration(DEFAULT_FUNCTION)}`, "

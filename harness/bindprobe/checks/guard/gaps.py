@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bindprobe.checks.guard_ledger import Totals
+from bindprobe.checks.guard.ledger import Totals
 from bindprobe.model.outcome import Guarded
 
 

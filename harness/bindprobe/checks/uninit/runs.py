@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bindprobe.checks.printed import lines_of
 from bindprobe.checks.printed_runs import PrintedRun, Printing
-from bindprobe.checks.uninit_fills import Allocations, Fill, Filler, Pattern
+from bindprobe.checks.uninit.fills import Allocations, Fill, Filler, Pattern
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Outcome, Verdict
 

@@ -6,8 +6,8 @@ from itertools import dropwhile
 
 from bindprobe.checks.printed_runs import excerpt, how_it_ended, what_it_printed
 from bindprobe.checks.recorded_stacks import is_ours
-from bindprobe.checks.uninit_runs import STDERR, STDOUT, Part, Sample
-from bindprobe.checks.uninit_search import Block, Dependence
+from bindprobe.checks.uninit.runs import STDERR, STDOUT, Part, Sample
+from bindprobe.checks.uninit.search import Block, Dependence
 from bindprobe.identity.blame import culprit, is_evaluator, suspects
 from bindprobe.identity.signature import format_signature, place_of
 from bindprobe.model.outcome import Difference, Event, Frame, Outcome, Verdict

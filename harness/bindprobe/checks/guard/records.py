@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from bindprobe.checks.guard_ledger import PART
+from bindprobe.checks.guard.ledger import PART
 from bindprobe.checks.java_stacks import MAX_TEXT_BYTES, java_frames
 from bindprobe.checks.recorded_stacks import STACK_DEPTH, recorded
 from bindprobe.model.outcome import Event, Frame

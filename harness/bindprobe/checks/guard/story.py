@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import dropwhile
 
-from bindprobe.checks.guard_java import freed_by, with_java
-from bindprobe.checks.guard_records import Misuse
+from bindprobe.checks.guard.java import freed_by, with_java
+from bindprobe.checks.guard.records import Misuse
 from bindprobe.checks.recorded_stacks import is_ours, trimmed
 from bindprobe.identity.blame import culprit, fold_recursion
 from bindprobe.identity.runtimes import is_runtime

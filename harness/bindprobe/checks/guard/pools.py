@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from pathlib import Path
 @cache
 def variables() -> dict[str, str]:
     """native/guard/agent.c and pools.c read those that are ours."""
+    import tomllib  # The monitor loads this package too, and has no use for it.
+
     found: dict[str, str] = {}
     properties = []
     for pool in tomllib.loads(Path(__file__).with_name("pool_hints.toml").read_text("utf-8"))["pool"]:

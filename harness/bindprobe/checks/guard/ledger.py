@@ -38,6 +38,6 @@ def totals(path: Path) -> Totals:
 
 
 def examine(path: str, tid: int, address: int | None) -> object:
-    from bindprobe.checks import guard_records  # Nothing that reads a crash should delay the start of a run.
+    from bindprobe.checks.guard import records  # Nothing that reads a crash should delay the start of a run.
 
-    return guard_records.examine(path, tid, address)
+    return records.examine(path, tid, address)

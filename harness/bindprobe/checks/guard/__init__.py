@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from bindprobe.checks import Check, guard_gaps, guard_ledger, guard_pools
+from bindprobe.checks import Check
+from bindprobe.checks.guard import gaps, ledger, pools
 from bindprobe.checks.preload import NOT_LOADED, preload
 from bindprobe.model.case import Case
 from bindprobe.model.messages import Ending, Examiner, Launch
@@ -36,12 +37,12 @@ _OBJECTS_UNGUARDED = (
 )
 
 
-def totals(scratch: Path) -> guard_ledger.Totals:
-    return guard_ledger.totals(scratch / _LEDGER)
+def totals(scratch: Path) -> ledger.Totals:
+    return ledger.totals(scratch / _LEDGER)
 
 
 def examiner(scratch: Path) -> Examiner:
-    return partial(guard_ledger.examine, os.path.realpath(scratch / _LEDGER))
+    return partial(ledger.examine, os.path.realpath(scratch / _LEDGER))
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,13 @@ class Guard(Check):
 
     def prepare(self, launch: Launch, scratch: Path) -> None:
         preload(launch, "guard")
-        guard_ledger.create(scratch / _LEDGER)
+        ledger.create(scratch / _LEDGER)
         launch.variables["BINDPROBE_LEDGER"] = os.path.realpath(scratch / _LEDGER)
         launch.variables.pop(BUDGET, None)
-        for name, value in guard_pools.variables().items():
+        for name, value in pools.variables().items():
             launch.variables.setdefault(name, value)
         launch.examiners.append(examiner(scratch))
-        import_while_waiting("bindprobe.checks.guard_story")
+        import_while_waiting("bindprobe.checks.guard.story")
 
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         counted = totals(scratch)
@@ -74,19 +75,19 @@ class Guard(Check):
             if outcome.verdict is Verdict.OK:
                 return replace(outcome, verdict=Verdict.UNCHECKED, message=NOT_LOADED)
             return replace(outcome, notes=(*outcome.notes, NOT_LOADED))
-        outcome = replace(outcome, guarded=guard_gaps.counts(counted, sampled=self.samples))
+        outcome = replace(outcome, guarded=gaps.counts(counted, sampled=self.samples))
         outcome = replace(outcome, notes=(*outcome.notes, *self._reservations(outcome.verdict, counted)))
         if counted.free_threading and outcome.verdict is Verdict.OK:
-            note = _OBJECTS_UNPAGED if counted.free_threading & guard_ledger.OBJECTS_CHECKED else _OBJECTS_UNGUARDED
+            note = _OBJECTS_UNPAGED if counted.free_threading & ledger.OBJECTS_CHECKED else _OBJECTS_UNGUARDED
             outcome = replace(outcome, notes=(*outcome.notes, note))
         if ending.untraced and ending.signal:
             return replace(outcome, notes=(*outcome.notes, "Without ptrace, the guard cannot name the block either."))
-        from bindprobe.checks.guard_story import with_story
+        from bindprobe.checks.guard.story import with_story
 
         return with_story(outcome, ending)
 
-    def _reservations(self, verdict: Verdict, counted: guard_ledger.Totals) -> list[str]:
+    def _reservations(self, verdict: Verdict, counted: ledger.Totals) -> list[str]:
         if verdict is Verdict.OK:
-            sample = guard_gaps.of_sample(counted.blocks, counted.paged)
-            return [sample] if self.samples else guard_gaps.of_full_run(counted)
+            sample = gaps.of_sample(counted.blocks, counted.paged)
+            return [sample] if self.samples else gaps.of_full_run(counted)
         return [_COST] if verdict in (Verdict.HANG, Verdict.OUT_OF_MEMORY) and not self.samples else []
