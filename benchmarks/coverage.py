@@ -89,7 +89,7 @@ def _places(document: dict[str, Any]) -> set[str]:
 
 
 def _gain(modules: list[str]) -> Iterator[Ratio]:
-    gains, kept, of_guided, of_blind = [], 0, 0, 0
+    gains, kept, of_guided, of_blind, with_findings = [], 0, 0, 0, 0
     for module in modules:
         search = partial(_search, module, UNSEEN[module], "--time", SECONDS)
         with ThreadPoolExecutor() as pool:  # Both at once, so that they meet the same load.
@@ -97,11 +97,13 @@ def _gain(modules: list[str]) -> Iterator[Ratio]:
         guided, blind = (each.result() for each in started)
         ours, theirs = _places(guided), _places(blind)
         kept, of_guided, of_blind = kept + len(ours & theirs), of_guided + len(ours), of_blind + len(theirs)
+        with_findings += bool(ours)
         lost = f"; lost {', '.join(sorted(theirs - ours))}" if theirs - ours else ""
         what = f"{module}, with {len(ours)} places of crashes to {len(theirs)}{lost}"
         gains.append(Ratio(what, guided["coverage"]["reached"], blind["coverage"]["reached"], unit="blocks"))
         yield gains[-1]
     yield Ratio("blocks, at the median", statistics.median(each.value for each in gains), 1, unit="times", at_least=1.5)
+    yield Ratio(f"with findings in {SECONDS:g} s, to all", with_findings, len(modules), unit="bindings")
     if of_blind:
         yield Ratio("places of crashes", of_guided, of_blind, unit="places")
         yield Ratio("of those found without coverage, found with it", kept, of_blind, unit="places", at_least=1)

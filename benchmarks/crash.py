@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, need, seconds_of
 from bindprobe import Case
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -38,8 +37,7 @@ SOURCES = {
 
 
 def measure() -> Iterator[Ratio]:
-    if not shutil.which("gdb"):
-        raise SystemExit("This benchmark needs gdb, its peer.")
+    need("gdb")
     cases = {name: plan.replays([ROOT / "reproducers" / name])[0].case for name in REPRODUCERS}
     for name, case in {"a two-line ctypes script": Case(ROOT / "benchmarks/scripts/null.py"), **cases}.items():
         ours = [BINDPROBE, "run", case.script, *case.environment.flags()]

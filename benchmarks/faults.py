@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, need, seconds_of
 
 FAULTS = 20_000
 CALLS = {
@@ -28,8 +27,7 @@ GDB = ["gdb", "-batch", "-ex", "handle SIGSEGV nostop noprint pass", "-ex", "run
 
 
 def measure() -> Iterator[Ratio]:
-    if not all(map(shutil.which, ("gdb", "javac"))):
-        raise SystemExit("This benchmark needs gdb, its peer, and a JDK.")
+    need("gdb", "javac")
     with tempfile.TemporaryDirectory() as folder:
         library, script, java = (Path(folder, name) for name in ("barrier.so", "case.py", "Nulls.java"))
         source = ROOT / "benchmarks/programs/barrier.c"

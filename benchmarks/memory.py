@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, need, seconds_of
 from bindprobe import Case
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -22,8 +21,7 @@ LEAKS_BUDGET = 15
 
 
 def measure() -> Iterator[Ratio]:
-    if not shutil.which("valgrind"):
-        raise SystemExit("This benchmark needs valgrind, its peer.")
+    need("valgrind")
     checks = plan.replays([ROOT / "reproducers"])
     for name in USES_AFTER_FREE:
         case = next(check.case for check in checks if check.name == name)

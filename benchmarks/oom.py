@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import sys
 import tempfile
 from collections import Counter
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import bindprobe
-from benchmarks.timing import ROOT, Ratio
+from benchmarks.timing import ROOT, Ratio, cpu_seconds
 from bindprobe import Case, Environment
 from bindprobe.checks.allocations.plan import Mode, Orders, Result
 from bindprobe.checks.allocations.trials import trial_of
@@ -55,21 +54,17 @@ def measure() -> Iterator[Ratio]:
 
 def beside_fresh_processes(what: str, case: Case) -> Ratio:
     """Ours is the whole search. The peer fails a sample of the same allocations, and is scaled up to all."""
-    start = _cpu_seconds()
+    start = cpu_seconds()
     stacks = Oom().examine(case).allocations.stacks
-    ours = _cpu_seconds() - start
+    ours = cpu_seconds() - start
 
     (side,) = Oom().sides(case)
     run = partial(trial_of, side, partial(run_case, side))
     sites = [site for site in run(Orders()).record.sites if site.result is Result.UNTRIED]
     sample = sites[:: max(len(sites) // _SAMPLES, 1)]
-    start = _cpu_seconds()
+    start = cpu_seconds()
     with reusing_monitors():
         for site in sample:
             run(Orders(Mode.FAIL, site.key))
-    peer = (_cpu_seconds() - start) / len(sample) * stacks
+    peer = (cpu_seconds() - start) / len(sample) * stacks
     return Ratio(f"{what}, {stacks} call stacks, to a fresh process each", ours, peer, unit="s of CPU", at_most=0.1)
-
-
-def _cpu_seconds() -> float:
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))

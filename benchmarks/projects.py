@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import random
-import resource
 import shlex
 import struct
 import subprocess
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, cpu_seconds
 from bindprobe import Environment
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -142,11 +141,6 @@ def write_project(folder: Path, bug: Bug) -> Path:
     return path
 
 
-def _cpu_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
-
-
 def _picire(project: Path, fatal: Path, python: Path) -> tuple[int, int]:
     """It takes one file, so it is told which, and reduces no module. Returns the least size that died, and its runs."""
     picire = interpreter(Environment(("picire==21.8", "setuptools<80"))).with_name("picire")
@@ -180,9 +174,9 @@ def _measure(name: str, bug: Bug, scratch: Path) -> Iterator[Ratio]:
     python, project, out = interpreter(environment), scratch / "project", scratch / "out"
     fatal = write_project(project, bug)
     command = [BINDPROBE, "reduce", "main.py", "-o", out, "--json", *environment.flags()]
-    start, cpu = time.perf_counter(), _cpu_seconds()
+    start, cpu = time.perf_counter(), cpu_seconds()
     result = json.loads(subprocess.run(command, cwd=project, capture_output=True, check=True).stdout)
-    seconds, cpu = time.perf_counter() - start, _cpu_seconds() - cpu
+    seconds, cpu = time.perf_counter() - start, cpu_seconds() - cpu
     files = [path for path in out.rglob("[!.]*") if path.is_file()] if out.is_dir() else [out]
     files = [path for path in files if path.name != "reproducer.toml"]
     lines = sum(path.read_text().count("\n") for path in files if path.suffix in ("", ".py"))

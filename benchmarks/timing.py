@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import shutil
 import statistics
 import subprocess
@@ -43,6 +44,22 @@ def seconds_of(command: Sequence[object], exit_code: int | None = 0) -> float:
     if exit_code is not None and done.returncode != exit_code:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr.decode(errors='replace')[-2000:]}")
     return elapsed
+
+
+def cpu_seconds() -> float:
+    """Used so far, by this process and by the descendants that have been waited for."""
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
+def cpu_seconds_of(command: Sequence[object], exit_code: int | None = 0) -> float:
+    before = cpu_seconds()
+    seconds_of(command, exit_code)
+    return cpu_seconds() - before
+
+
+def need(*programs: str) -> None:
+    if missing := [program for program in programs if not shutil.which(program)]:
+        raise RuntimeError(f"This benchmark needs {' and '.join(missing)}.")
 
 
 def unpack_source(requirement: str, scratch: Path) -> Path:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import resource
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import bindprobe
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, cpu_seconds_of, need
 from bindprobe import Case, Environment
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -18,8 +16,7 @@ LIBRARIES = Environment(("numpy", "scipy", "pandas", "pillow", "lxml", "pyarrow"
 
 
 def measure() -> Iterator[Ratio]:
-    if not shutil.which("valgrind"):
-        raise SystemExit("This benchmark needs valgrind, its peer.")
+    need("valgrind")
     bad, fixed = (each.case for each in plan.replays([ROOT / "reproducers/scipy-medfilt-uninit"]))
     yield _beside_valgrind("scipy-medfilt-uninit, with its block named", bad, 1)
     yield _beside_valgrind("the same on the fixed release", fixed, 0)
@@ -34,11 +31,5 @@ def _beside_valgrind(what: str, case: Case, exit_code: int) -> Ratio:
     ours = [BINDPROBE, "run", "--uninit", case.script, *case.environment.flags()]
     # Without these settings, valgrind sees no Python object, and does not say where a block was allocated.
     peer = ["env", "PYTHONMALLOC=malloc", "valgrind", "--track-origins=yes", interpreter(case.environment), case.script]
-    figures = compare(partial(_cpu_seconds, ours, exit_code), partial(_cpu_seconds, peer, None), 1)
+    figures = compare(partial(cpu_seconds_of, ours, exit_code), partial(cpu_seconds_of, peer, None), 1)
     return Ratio(f"{what}, to valgrind", *figures, unit="s of CPU", at_most=1 / 5)
-
-
-def _cpu_seconds(command: Sequence[object], exit_code: int | None) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    seconds_of(command, exit_code)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
