@@ -49,9 +49,8 @@ def _run_group(name: str) -> int:
 def _row(ratio: Ratio) -> str:
     target = f"≤ {ratio.at_most:g}" if ratio.at_most else f"≥ {ratio.at_least:g}" if ratio.at_least else "none"
     ours, peer = (f"{_figure(each)} {ratio.unit}".strip() for each in (ratio.ours, ratio.peer))
-    return (
-        f"| {ratio.what} | {ours} | {peer} | {_figure(ratio.value)} | {target}{'' if ratio.met else ', **missed**'} |"
-    )
+    miss = "" if ratio.met else ", **missed**"
+    return f"| {ratio.what} | {ours} | {peer} | {_figure(ratio.value)} | {target}{miss} |"
 
 
 def _figure(number: float) -> str:

@@ -24,9 +24,8 @@ def machine() -> str:
         f"CPython {platform.python_version()}",
         *(_first_line(peer, "--version") or f"no {peer}" for peer in PEERS),
     ]
-    return (
-        f"bindprobe at {_first_line('git', 'describe', '--always', '--dirty') or 'no commit'}, on {', '.join(parts)}."
-    )
+    commit = _first_line("git", "describe", "--always", "--dirty") or "no commit"
+    return f"bindprobe at {commit}, on {', '.join(parts)}."
 
 
 def _first_line(*command: str) -> str:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import DEPENDENCIES, ROOT, Ratio, compare, seconds_of
 from bindprobe import Environment
 from bindprobe.environments.python import interpreter
 
 PEERS = ("pytest==8.4.2", "pytest-forked==1.7.5", "pytest-isolate==0.0.17", "numpy", "hypothesis")
-NEEDS = ("msgspec", "psutil", "pycxxfilt", "pystack", "rich", "webencodings")
 TRIVIAL = """
 import numpy, pytest
 @pytest.mark.parametrize("number", range(2000))
@@ -28,7 +27,7 @@ def test_it(values): assert numpy.sum(values) == sum(values)
 
 
 def measure() -> Iterator[Ratio]:
-    python = interpreter(Environment((*PEERS, *NEEDS)))
+    python = interpreter(Environment((*PEERS, *DEPENDENCIES)))
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "test_trivial.py").write_text(TRIVIAL)
         Path(scratch, "test_property.py").write_text(PROPERTY)

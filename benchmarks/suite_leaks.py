@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from benchmarks.timing import ROOT, Ratio, compare, unpack_source
+from benchmarks.timing import DEPENDENCIES, ROOT, Ratio, compare, unpack_source
 from bindprobe import Environment
 from bindprobe.environments.python import interpreter
 
 TOOLS = ("pytest==9.2.0", "pytest-memray==1.11.0", "setuptools", "setuptools-scm")
-NEEDS = ("msgspec", "psutil", "pycxxfilt", "pystack", "rich", "webencodings")
 OURS = ("-p", "bindprobe.pytest_plugin", "--bindprobe-leaks")
 MEMRAY = ("-p", "pytest_memray.plugin", "-p", "limit_every_test", "--memray")
 # The limit is just low enough to see one leaked list.
@@ -57,7 +56,7 @@ SUITES = (
 
 
 def measure() -> Iterator[Ratio]:
-    python = interpreter(Environment((*TOOLS, *NEEDS)))
+    python = interpreter(Environment((*TOOLS, *DEPENDENCIES)))
     for suite in SUITES:
         with tempfile.TemporaryDirectory() as scratch:
             yield from _measure(suite, python, unpack_source(suite.requirement, Path(scratch)))
