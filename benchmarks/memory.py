@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, need, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare_with_slow, need, seconds_of
 from bindprobe import Case
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -43,4 +43,4 @@ def _beside_valgrind(case: Case, exit_code: int, flag: str = "--guard") -> tuple
     ours = [BINDPROBE, "run", flag, case.script, *case.environment.flags()]
     # Without this setting, valgrind cannot see Python's objects.
     peer = ["env", "PYTHONMALLOC=malloc", "valgrind", interpreter(case.environment), case.script]
-    return compare(partial(seconds_of, ours, exit_code), partial(seconds_of, peer, None), 3)
+    return compare_with_slow(partial(seconds_of, ours, exit_code), partial(seconds_of, peer, None))

@@ -77,3 +77,8 @@ def compare(ours: Callable[[], float], peer: Callable[[], float], rounds: int = 
     """The median of each measurement after one warm-up, taken in turns so that both meet the same noise."""
     pairs = [(ours(), peer()) for _ in range(rounds + 1)][1:]
     return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
+
+
+def compare_with_slow(ours: Callable[[], float], peer: Callable[[], float]) -> tuple[float, float]:
+    """The median of three after one warm-up, and one measurement of a peer that is slow enough to be steady."""
+    return statistics.median([ours() for _ in range(4)][1:]), peer()

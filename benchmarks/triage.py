@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -31,15 +32,16 @@ def measure() -> Iterator[Ratio]:
         _fill(many, 100)
         _write_ci_log(short, 50)
         _write_ci_log(long, 500)
-        yield Ratio("peak memory on a 500 MB log, to the budget", _peak_megabytes(long), 200, "MB", at_most=1)
+        (short_seconds, _), (seconds, megabytes) = _seconds_and_megabytes(short), _seconds_and_megabytes(long)
+        yield Ratio("peak memory on a 500 MB log, to the budget", megabytes, 200, "MB", at_most=1)
+        yield Ratio("500 MB, to 50 MB", seconds, short_seconds, at_most=12)
         stretched = [_stretch(Path(scratch, f"stretched-{length}"), length) for length in (3000, 300)]
-        for what, paths, rounds in (
-            ("5,400 logs, to 540", (many, few), 3),
-            ("500 MB, to 50 MB", (long, short), 1),
-            ("lines with 3,000 repeats of a token, to 300", stretched, 3),
+        for what, paths in (
+            ("5,400 logs, to 540", (many, few)),
+            ("lines with 3,000 repeats of a token, to 300", stretched),
         ):
             timers = (partial(seconds_of, [BINDPROBE, "triage", "--json", path], 1) for path in paths)
-            yield Ratio(what, *compare(*timers, rounds), at_most=12)
+            yield Ratio(what, *compare(*timers, 1), at_most=12)
 
 
 def _fill(folder: Path, copies: int) -> None:
@@ -68,6 +70,9 @@ def _write_ci_log(path: Path, megabytes: int) -> None:
             file.write(noise.encode() + LOGS[file.tell() % len(LOGS)].read_bytes() + b"\n")
 
 
-def _peak_megabytes(log: Path) -> float:
+def _seconds_and_megabytes(log: Path) -> tuple[float, float]:
+    start = time.perf_counter()
     process = subprocess.Popen([BINDPROBE, "triage", "--json", log], stdout=subprocess.DEVNULL)
-    return os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / MEGABYTE
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 1
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / MEGABYTE

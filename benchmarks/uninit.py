@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import bindprobe
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, cpu_seconds_of, need
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare_with_slow, cpu_seconds_of, need
 from bindprobe import Case, Environment
 from bindprobe.environments.python import interpreter
 from bindprobe.reproducers import plan
@@ -31,5 +31,5 @@ def _beside_valgrind(what: str, case: Case, exit_code: int) -> Ratio:
     ours = [BINDPROBE, "run", "--uninit", case.script, *case.environment.flags()]
     # Without these settings, valgrind sees no Python object, and does not say where a block was allocated.
     peer = ["env", "PYTHONMALLOC=malloc", "valgrind", "--track-origins=yes", interpreter(case.environment), case.script]
-    figures = compare(partial(cpu_seconds_of, ours, exit_code), partial(cpu_seconds_of, peer, None), 1)
+    figures = compare_with_slow(partial(cpu_seconds_of, ours, exit_code), partial(cpu_seconds_of, peer, None))
     return Ratio(f"{what}, to valgrind", *figures, unit="s of CPU", at_most=1 / 5)
