@@ -11,7 +11,6 @@ import pickle
 import sys
 import tempfile
 import threading
-import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
@@ -72,6 +71,7 @@ class Forks:
 
     def call(self, task: Callable[[], R], *, is_quiet: bool = False) -> R:
         require_linux()
+        from bindprobe.running.linux.time_limit import TimeLimit
         from bindprobe.running.python.fork_watcher import Death, leave
 
         watcher = _watcher_of_thread()
@@ -90,7 +90,7 @@ class Forks:
             try:
                 watcher.watch(child, self._case.memory, self._examiners)
                 child.connection.send(None)
-                is_value, result = pickle.loads(watcher.receive(child, time.monotonic() + self._case.timeout))
+                is_value, result = pickle.loads(watcher.receive(child, TimeLimit(self._case.timeout)))
             except Death as death:
                 errors.seek(max(0, errors.tell() - _KEPT_BYTES))
                 ending = replace(death.ending, stderr=errors.read().decode(errors="replace"))

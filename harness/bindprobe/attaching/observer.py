@@ -23,6 +23,8 @@ from bindprobe.identity.fingerprint import signed
 from bindprobe.model.errors import BindprobeError
 from bindprobe.model.outcome import Outcome, Script, Thread, Verdict
 from bindprobe.running.launching import read_script
+from bindprobe.running.linux.time_limit import TimeLimit, threads_in
+from bindprobe.running.verdicts import too_busy
 from bindprobe.shortening import start_of
 
 _SAMPLES = 6
@@ -47,24 +49,37 @@ def observe(pid: int, seconds: float) -> Outcome:
         return ended
     processes, parents = _with_children(root)
     start = time.monotonic()
-    has_lost_child = False
-    for number in range(1, _SAMPLES):
-        _pause(processes, until=start + seconds * number / (_SAMPLES - 1))
+    limit, samples, has_lost_child = TimeLimit(seconds), 1, False
+    # On a busy machine, a call that is about to return looks stuck for longer.
+    while samples < _SAMPLES or (_looks_stuck(processes, parents) and not _has_had_its_time(processes, limit)):
+        _pause(processes, limit, until=start + seconds * samples / (_SAMPLES - 1))
+        samples += 1
         living = [process for process in processes if process.sample()]
         has_lost_child |= len(living) < len(processes)
         if root not in (processes := living):
             return ended
-    for process in processes:
-        process.read_counters()
     seconds = time.monotonic() - start
+    if limit.is_starved and _looks_stuck(processes, parents):
+        return Outcome(Verdict.UNCHECKED, outcome.source, message=too_busy(seconds, limit.lost))
     notes = [note for process in processes for note in process.notes]
     if has_lost_child:
         notes.append("A child process ended meanwhile.")
-    notes.append(f"From {_SAMPLES} samples over {seconds:.1f} s. The process was left as it was found.")
+    notes.append(f"From {samples} samples over {seconds:.1f} s. The process was left as it was found.")
     return _judged(replace(outcome, seconds=round(seconds, 4), notes=tuple(notes)), processes, parents)
 
 
-def _pause(processes: Sequence[WatchedProcess], until: float) -> None:
+def _looks_stuck(processes: Sequence[WatchedProcess], parents: set[int]) -> bool:
+    for process in processes:
+        process.read_counters()
+    return bool(judge(seen_in(processes, parents)).cause)
+
+
+def _has_had_its_time(processes: Sequence[WatchedProcess], limit: TimeLimit) -> bool:
+    is_over = limit.is_over(lambda: threads_in(process.pid for process in processes))
+    return is_over or not limit.is_starved
+
+
+def _pause(processes: Sequence[WatchedProcess], limit: TimeLimit, until: float) -> None:
     """Leaves if nobody waits for the outcome any more."""
     reader = select.poll()
     reader.register(sys.stdout, select.POLLERR)
@@ -73,6 +88,7 @@ def _pause(processes: Sequence[WatchedProcess], until: float) -> None:
             sys.exit(1)
         for process in processes:
             process.read_counters()
+        limit.keep_up(lambda: threads_in(process.pid for process in processes))
         if time.monotonic() >= until:
             return
 

@@ -107,10 +107,12 @@ class Tester:
         if self._runs and seconds <= 0:
             return unchecked(case, OUT_OF_TIME)
         is_limited = bool(self._runs) and seconds < case.timeout and not self.check.calls_a_function
+        case = replace(case, deadline=self._deadline) if self._runs else case
         self._runs[case.environment] += 1
         outcome = self._judged(replace(case, timeout=seconds) if is_limited else case, places)
         # A run that was stopped early is no hang, and no evidence of anything else.
         is_stopped = is_limited and outcome.verdict is not Verdict.OK and self._is_late()
+        is_stopped |= outcome.verdict is Verdict.UNCHECKED and time.monotonic() >= case.deadline
         return unchecked(case, OUT_OF_TIME) if is_stopped else outcome
 
     def _judged(self, case: Case, places: list[Workplace]) -> Outcome:

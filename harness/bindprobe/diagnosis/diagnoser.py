@@ -101,7 +101,7 @@ def diagnose_case(
         used = language.packages_used(case, seen.outcome)
     local = local_builds.find(case, seen.outcome, recorder.read, used.to_blame)
     diagnosis = Diagnosis(
-        case=case,
+        case=replace(case, deadline=deadline),
         package=package or (local.to_blame.package if local.to_blame else used.to_blame),
         named_package=package,
         jobs=jobs,
@@ -127,4 +127,5 @@ def diagnose_case(
         diagnosis.outcome = replace(seen.outcome, notes=(*limits, *seen.outcome.notes))
     for experiment in EXPERIMENTS:
         experiment.attempt(diagnosis)
+    diagnosis.case = replace(diagnosis.case, deadline=case.deadline)  # The reproducer's runs are always finished.
     return diagnosis

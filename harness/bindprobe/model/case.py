@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -87,6 +88,8 @@ class Case:
     interpreter_flags: tuple[str, ...] = ()
     no_values: bool = False
     """Whether even a run that is shown must leave out the values of variables."""
+    deadline: float = field(default=math.inf, compare=False)
+    """When the search that runs it must end, by `time.monotonic`. After that, a busy machine extends no time limit."""
 
     def __post_init__(self) -> None:
         if not 0 < self.timeout <= MAX_TIMEOUT:
@@ -99,7 +102,7 @@ class Case:
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.timeout, self.memory)
+        return Limits(self.timeout, self.memory, self.deadline)
 
     @property
     def given(self) -> Origin | None:

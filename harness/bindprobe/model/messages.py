@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,11 +19,19 @@ If it returns something, the fault is a crash even where the program would have 
 """
 
 
+def longest_wait(seconds: float) -> float:
+    """How long by the clock a time limit may last on a busy machine."""
+    return 10 * seconds + 10
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
     seconds: float
+    """As on an idle machine: time that other programs take from the case does not count."""
     memory: int | None = None
     """Resident bytes of the whole process tree; None is most of what the machine has free."""
+    deadline: float = math.inf
+    """By `time.monotonic`. Past it, lost time counts like any other."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +129,10 @@ class Ending:
     spinning: bool = False
     is_deadlock: bool = False
     """Whether a `timeout` came before the limit, as the case could never have gone on."""
+    is_starved: bool = False
+    """Whether a `timeout` came before the case had had its time, as the machine was too busy."""
+    seconds_lost: float = 0.0
+    """About how many of its `seconds` an idle machine would have saved."""
     had_deadlocked_child: bool = False
     """Looked for only under `Launch.ends_at_deadlock`."""
     thread_count: int = 0

@@ -111,7 +111,8 @@ class Confirmer:
         for control, trials in self._judge.controls.items():
             outcome = trials.fresh(text, self._within_time(trials.patience))
             if not control.is_passed_by(outcome):
-                return Flaw.UNTESTED if outcome.verdict is Verdict.HANG and not self.has_time else Flaw.GONE
+                is_cut_short = outcome.verdict in (Verdict.HANG, Verdict.UNCHECKED) and not self.has_time
+                return Flaw.UNTESTED if is_cut_short else Flaw.GONE
         return None
 
     def _wait_out(self, sample: Sample, text: str) -> Flaw | None:
@@ -121,7 +122,8 @@ class Confirmer:
         for _ in range(runs_to_rule_out(sample.rate.failures, sample.rate.runs)):
             if not self.has_time:
                 return Flaw.UNTESTED
-            outcome = trials.fresh(text, trials.timeout)
+            if (outcome := trials.fresh(text, trials.timeout)).verdict is Verdict.UNCHECKED:
+                return Flaw.UNTESTED
             sample.rate.runs += 1
             if self._failure.is_alike(outcome):
                 sample.rate.failures += 1

@@ -74,7 +74,12 @@ class Trials:
     def quick(self, text: str, seconds: float, job: int = 0) -> Outcome:
         if (left := self.seconds_left) <= 0:
             return Outcome(Verdict.UNCHECKED, message="The time had run out.")
-        outcome = _attempt(self.runners[job].quick, text, min(seconds, left))
+        runner = self.runners[job]
+        case, runner.case = runner.case, replace(runner.case, deadline=self.deadline)
+        try:
+            outcome = _attempt(runner.quick, text, min(seconds, left))
+        finally:
+            runner.case = case
         if outcome.verdict is Verdict.HANG and left < seconds:
             return Outcome(Verdict.UNCHECKED, message="The time ran out.")
         return outcome

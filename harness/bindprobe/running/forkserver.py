@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -70,11 +71,13 @@ class ForkServer:
         cwd: Path | None = None,
         hooks: Sequence[tuple[str, dict[str, object]]] = (),
         finalize: bool = False,
+        deadline: float = math.inf,
     ) -> Outcome:
         """Run a script's text. Its threads are joined, its exit functions called and its globals destroyed;
         with `finalize`, the whole interpreter is then shut down too, which is slower.
         """
-        script, limits = Script(self._path, source), Limits(timeout or self._case.timeout, self._case.memory)
+        script = Script(self._path, source)
+        limits = Limits(timeout or self._case.timeout, self._case.memory, deadline)
         for _ in range(_TRIES):
             if not self._serving:
                 self._start()

@@ -96,7 +96,10 @@ class Runner:
             self._servers.pop()[1].close()
 
     def fresh(self, *texts: str, seconds: float = math.inf) -> Outcome:
-        """One run in a new process. It ends after `seconds` or at the case's own time limit, whichever is sooner."""
+        """One run in a new process. It ends after `seconds` or at the case's own time limit, whichever is sooner.
+
+        Time that a busy machine takes from the case counts towards neither, until the case's `deadline`.
+        """
         cases = self.check.sides(replace(self.case, timeout=min(seconds, self.case.timeout)))
         if texts:
             cases = [replace(case, text=text) for case, text in _paired(cases, texts)]
@@ -112,8 +115,9 @@ class Runner:
         self.start()
         if not hooks or seconds == math.inf:
             seconds = min(seconds, self.case.timeout)
+        deadline = self.case.deadline
         sides = [
-            Side(case, partial(server.run, text, timeout=seconds, hooks=hooks), is_fresh=False)
+            Side(case, partial(server.run, text, timeout=seconds, hooks=hooks, deadline=deadline), is_fresh=False)
             for (case, server), text in _paired(self._servers, texts)
         ]
         self.runs += 1

@@ -26,6 +26,7 @@ SOURCE_ROOT = str(Path(__file__).parents[2])
 
 _EXAMINATION_SECONDS = 60
 _CLOSING_SECONDS = 15
+_LONGEST_SOCKET_TIMEOUT = 24 * 86400
 # Appended, so that this copy of bindprobe is found even if it is not installed, and shadows nothing if it is.
 _START = (
     "import gc, sys; gc.set_threshold(50_000); sys.path.append(sys.argv[1]); "
@@ -162,10 +163,12 @@ class MonitorSession:
         return self._connection.fileno()
 
     def ask(self, request: Launch | Fork) -> Ending:
+        from bindprobe.model.messages import longest_wait
+
         self.send(request)
         for chore in _taken(_chores):
             chore()
-        return self.receive(request.limits.seconds)
+        return self.receive(longest_wait(request.limits.seconds))
 
     def send(self, request: Launch | Fork | Attach) -> None:
         if self not in _open:
@@ -181,10 +184,10 @@ class MonitorSession:
         reply: Ending | BindprobeError | None = None
         earlier: list[Ending] = []
         try:
-            self._connection.settimeout(seconds + _EXAMINATION_SECONDS)
+            self._allow(seconds)
             while isinstance(reply := pickle.load(self._replies), Ending) and not reply.final:
                 earlier += [reply] if reply.goes_on else []
-                self._connection.settimeout((seconds if reply.goes_on else 0) + _EXAMINATION_SECONDS)
+                self._allow(seconds if reply.goes_on else 0)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
             self._stop()
             if not isinstance(reply, Ending):
@@ -197,6 +200,9 @@ class MonitorSession:
         assert reply
         reply.earlier = [each for each in earlier if each is not reply]
         return reply
+
+    def _allow(self, seconds: float) -> None:
+        self._connection.settimeout(seconds + _EXAMINATION_SECONDS if seconds < _LONGEST_SOCKET_TIMEOUT else None)
 
     def empty_scratch(self) -> bool:
         """False if something in it could not be removed."""

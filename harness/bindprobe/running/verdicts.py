@@ -65,6 +65,8 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         limit = f"passed the limit of {ending.memory_limit / 1e6:,.0f} MB" if ending.memory_limit else "ran out"
         name = _name(ending.signal.number) if ending.signal else None
         outcome = replace(outcome, verdict=Verdict.OUT_OF_MEMORY, signal=name, message=f"Memory {limit}.")
+    elif ending.is_starved:
+        outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=too_busy(ending.seconds, ending.seconds_lost))
     elif ending.how == "timeout":
         cause = "spinning" if ending.spinning else "blocked"
         message = f"Still {cause} at the time limit, after {ending.seconds:.1f} s."
@@ -109,6 +111,13 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
     checked = outcome.verdict is not Verdict.UNCHECKED
     outcome = replace(outcome, unseen=unseen_fields(outcome, ending))
     return with_panic_site(signed(replace(outcome, runs=int(checked), failures=int(outcome.verdict.is_finding))))
+
+
+def too_busy(seconds: float, lost: float) -> str:
+    return (
+        f"The machine is too busy to tell a hang from slow work: in {seconds:.1f} s, the process got what an idle "
+        f"machine would give it in {max(0, seconds - lost):.1f} s."
+    )
 
 
 def refused_by_compiler(error: DoesNotCompile, case: Case, script: Script | None) -> Outcome:
@@ -213,6 +222,9 @@ def _notes(ending: Ending) -> Iterator[str]:
         yield f"Processes whose stacks were left out: {unexamined}."
     if ending.signal and ending.signal.child:
         yield f"{IN_CHILD} ({ending.signal.child})."
+    is_delayed = ending.seconds_lost > max(1, ending.seconds / 4)
+    if ending.how == "timeout" and is_delayed and not (ending.is_starved or ending.is_deadlock):
+        yield f"The machine was busy, so the time limit was extended by {ending.seconds_lost:.1f} s."
     if ending.how == "timeout" and ending.threads and (child := ending.threads[0].child_process):
         yield f"The case is held up by a child process ({child}), whose line and stack are shown."
     if ending.how == "exit" and ending.stragglers:

@@ -10,9 +10,11 @@ from bindprobe.diagnosis.concurrency.instruments import hooked
 from bindprobe.diagnosis.concurrency.survey import Survey, surveyed
 from bindprobe.diagnosis.contrast import Contrast, contrast
 from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Outcome, RunCount, Verdict
 from bindprobe.reduction.controls import Control
 from bindprobe.running.languages import language_of
+from bindprobe.running.linux.time_limit import crowding
 from bindprobe.running.runner import runs_to_rule_out
 
 TURNS = Control("when threads take turns", hooked("turns"), can_fork=False)
@@ -80,15 +82,20 @@ def compare(diagnosis: Diagnosis, control: Control, seconds: float | None = None
 
 
 def count_until_failure(diagnosis: Diagnosis, control: Control, *, ample: bool = True) -> RunCount:
-    """As many runs as the bug needs to show itself or, if `ample`, enough for a change that makes it rarer."""
+    """As many runs as the bug needs to show itself or, if `ample`, enough for a change that makes it rarer.
+
+    Raises CannotCheck if the time runs out first, since the runs that were not made would be taken for passes.
+    """
     own = diagnosis.count()
-    deadline = time.monotonic() + _SECONDS_FOR_A_PLACEBO
+    deadline = time.monotonic() + _SECONDS_FOR_A_PLACEBO * crowding()
     runs, needed = 0, runs_to_rule_out(own.failures, own.runs)
     while runs < (max(5, 2 * needed) if ample else needed):
         if diagnosis.seconds_left <= 0 or (runs and time.monotonic() > deadline):
             break
-        runs += 1
         verdict = run_once(diagnosis, control).verdict
         if any(verdict is each.verdict for each in diagnosis.failures):
-            return RunCount(control.change, runs, 1)
+            return RunCount(control.change, runs + 1, 1)
+        runs += verdict not in (Verdict.HANG, Verdict.UNCHECKED) or diagnosis.seconds_left > 0
+    if runs < needed and diagnosis.seconds_left <= 0:
+        raise CannotCheck(f"The time ran out before it had been tried often enough {control.change}.")
     return RunCount(control.change, runs, 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 from bindprobe.checks.guard import Guard
@@ -14,6 +13,7 @@ from bindprobe.reduction.controls import Control
 from bindprobe.reduction.observation import Observation
 from bindprobe.reduction.reducer import Reduction
 from bindprobe.reduction.stages import reduce_fully
+from bindprobe.running.linux.time_limit import crowding
 
 _SHARE_OF_THE_TIME = 0.7
 _PATIENT_SECONDS, _PATIENT_RUNS = 7, 5
@@ -67,5 +67,4 @@ def _patience(diagnosis: Diagnosis) -> float:
     """Most of a full reduction goes on its last few characters, which are not worth the wait for an answer."""
     own = diagnosis.outcome
     run = 0 if own.verdict is Verdict.HANG else own.seconds or 0
-    crowding = max(1, os.getloadavg()[0] / (os.cpu_count() or 1))
-    return max(_PATIENT_SECONDS * crowding, _PATIENT_RUNS * run)
+    return max(_PATIENT_SECONDS * crowding(), _PATIENT_RUNS * run)

@@ -16,6 +16,7 @@ from bindprobe.model.outcome import Outcome
 from bindprobe.pytest_plugin import deaths, private
 from bindprobe.pytest_plugin.apart.worker import ForkedRun
 from bindprobe.pytest_plugin.settings import Settings
+from bindprobe.running.linux.time_limit import TimeLimit
 from bindprobe.running.python.fork_watcher import Child, Death, ForkWatcher
 
 _SPARES = 16
@@ -47,7 +48,7 @@ class ForkPool:
         self._watcher.watch(child, how.memory, deaths.examiners(), how.details)
         child.connection.send_bytes(dumps((self._places[item], seed, shrinks)))
         try:
-            self._listen(child, start + how.timeout, listen)
+            self._listen(child, TimeLimit(how.timeout), listen)
         except Death as death:
             ending = deaths.with_output(replace(death.ending, seconds=time.monotonic() - start), *self._captured())
             return deaths.judged(ending, how.case(item.path))
@@ -66,11 +67,11 @@ class ForkPool:
         gc.unfreeze()
         return child
 
-    def _listen(self, child: Child, deadline: float, listen: Callable[..., None]) -> None:
+    def _listen(self, child: Child, limit: TimeLimit, listen: Callable[..., None]) -> None:
         session = self._session
         leaving: BaseException | None = None
         while True:
-            for message in loads(self._watcher.receive(child, deadline)):
+            for message in loads(self._watcher.receive(child, limit)):
                 match message:
                     case ("event", waits, *event):
                         listen(*event)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import socket
 import time
@@ -17,6 +18,7 @@ from bindprobe.pytest_plugin import deaths
 from bindprobe.pytest_plugin.assignments import Forked, History, Link, Rerun
 from bindprobe.pytest_plugin.journal import Journal, Progress
 from bindprobe.pytest_plugin.supervisor.signals import Signals
+from bindprobe.running.linux.time_limit import TimeLimit
 from bindprobe.running.python.fork_watcher import Child, Death, ForkWatcher
 
 if TYPE_CHECKING:
@@ -75,16 +77,18 @@ class Launcher:
         self._watcher.close()
 
     def _wait(self, child: Child, journal: Journal, answer: Callable[..., object]) -> Ending:
-        step, waited, then = 0.0, 0.0, time.monotonic()
+        step, limit, waited, then = 0.0, TimeLimit(math.inf), 0.0, time.monotonic()
         try:
             while True:
                 if message := self._watcher.poll(child, _TICK):
                     self._answer(child, loads(message), answer)
-                now, (new_step, limit) = time.monotonic(), journal.clock
-                waited = waited + min(now - then, _LONGEST_TICK) if new_step == step else 0.0
-                step, then = new_step, now
-                if waited > limit:
-                    self._watcher.time_out(child)
+                now, (new_step, seconds) = time.monotonic(), journal.clock
+                if new_step != step or seconds != limit.seconds:
+                    limit = TimeLimit(seconds)
+                else:
+                    limit.postpone(max(0.0, now - then - _LONGEST_TICK))
+                step, waited, then = new_step, limit.passed, now
+                self._watcher.enforce(child, limit)
                 self._signals.relay(child.pid, has_seen_interrupt=journal.was_interrupted)
         except Death as death:
             self._signals.forget_due()

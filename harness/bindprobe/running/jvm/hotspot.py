@@ -19,10 +19,11 @@ from bindprobe.logs.java import dumped_threads
 from bindprobe.model.outcome import Frame, Outcome, Thread, innermost
 from bindprobe.running.linux import maps
 from bindprobe.running.linux.signals import disposition
+from bindprobe.running.linux.time_limit import TimeLimit, threads_in
 
 Stacks = Mapping[int, Sequence[Frame]]
 
-_DUMP_SECONDS = 4.0
+_DUMP_SECONDS, _LONGEST_DUMP_SECONDS = 4.0, 30.0
 _MAX_FRAMES = 500
 _VERSION = re.compile(rb" JRE (?:\([^)\0]{1,80}\) )?\((\d[\d._]*)")  # A vendor's own version may come first.
 
@@ -49,7 +50,7 @@ def can_pause(space: tuple[maps.Mapping, ...], pc: int) -> bool:
 def thread_dump(pid: int, wait: Callable[[float], None]) -> Stacks:
     """Ask as `jstack` does. The answer comes through a socket, so the case's output stays its own."""
     request, address = (Path(f"/tmp/{name}{pid}") for name in (".attach_pid", ".java_pid"))
-    deadline, dump = time.monotonic() + _DUMP_SECONDS, b""
+    has_time, dump = _time_for_a_dump(pid), b""
     with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         if (
             not disposition(pid, signal.SIGQUIT)[2]
@@ -58,11 +59,11 @@ def thread_dump(pid: int, wait: Callable[[float], None]) -> Stacks:
             return {}
         request.touch(0o600)
         os.kill(pid, signal.SIGQUIT)
-        while connection.connect_ex(str(address)) and time.monotonic() < deadline:
+        while connection.connect_ex(str(address)) and has_time():
             wait(0.005)
         connection.sendall(b"1\0threaddump\0\0\0\0")
         connection.setblocking(False)
-        while time.monotonic() < deadline:
+        while has_time():
             wait(0.005)
             with suppress(BlockingIOError):
                 if not (data := connection.recv(2**20)):
@@ -76,13 +77,18 @@ def thread_dump(pid: int, wait: Callable[[float], None]) -> Stacks:
 
 def printed_thread_dump(pid: int, wait: Callable[[float], None], printed: bytearray) -> Stacks:
     """Ask as Ctrl-\\ does. `printed` is where the JVM's standard output arrives."""
-    deadline = time.monotonic() + _DUMP_SECONDS
+    has_time = _time_for_a_dump(pid)
     with suppress(OSError):
         if disposition(pid, signal.SIGQUIT)[2]:
             os.kill(pid, signal.SIGQUIT)
-            while b"\nJNI global ref" not in printed and time.monotonic() < deadline:
+            while b"\nJNI global ref" not in printed and has_time():
                 wait(0.005)
     return dumped_threads(printed.decode(errors="replace"))
+
+
+def _time_for_a_dump(pid: int) -> Callable[[], bool]:
+    limit = TimeLimit(_DUMP_SECONDS, time.monotonic() + _LONGEST_DUMP_SECONDS)
+    return lambda: not limit.is_over(lambda: threads_in([pid]))
 
 
 def is_reporting(pid: int) -> bool:

@@ -148,14 +148,16 @@ class ProcessMonitor:
 
     def _until_end(self, root: int, launch: Launch) -> Ending:
         """With `keeps_going`, each crash of a child is reported on the way. The time that takes is not the case's."""
-        tracer, spent, crashes = self._watch.tracer, 0.0, 0
+        tracer, spent, lost, crashes = self._watch.tracer, 0.0, 0.0, 0
         while True:
-            limits = replace(launch.limits, seconds=launch.limits.seconds - spent)
+            limits = replace(launch.limits, seconds=launch.limits.seconds - (spent - lost))
             ending = self._watch.until_end(root, limits, lambda: tracer.exits.get(root))
             spent = ending.seconds = spent + ending.seconds
+            lost = ending.seconds_lost = lost + ending.seconds_lost
             crashes += 1
             is_in_child = tracer.crash and tracer.crash.pid != root
-            if not (launch.keeps_going and is_in_child) or crashes == MAX_CRASHES or spent > launch.limits.seconds:
+            is_late = spent - lost > launch.limits.seconds
+            if not (launch.keeps_going and is_in_child) or crashes == MAX_CRASHES or is_late:
                 return ending
             self._examine(ending, root)
             self._send(replace(self._collect(ending), final=False, goes_on=True))

@@ -22,6 +22,7 @@ from bindprobe.running.linux.ptrace import Registers, Request
 from bindprobe.running.linux.routine_faults import RoutineFaults
 from bindprobe.running.linux.routine_faults import ThreadFault as ThreadFault
 from bindprobe.running.linux.signals import Dispositions
+from bindprobe.running.linux.time_limit import TimeLimit
 
 _FAULTS = frozenset(signal.Signals[f"SIG{name}"] for name in ("SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP", "SYS"))
 _JOB_CONTROL = frozenset({signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
@@ -76,6 +77,9 @@ class Tracer:
         """Called with a thread that a seccomp filter has stopped at a system call, before the call goes on."""
         self.passes_breakpoints = False
         """Whether a breakpoint that has a handler is routine. Following the handler would cost ten times as much."""
+        self.before_reaping: Callable[[int], None] | None = None
+        """Called with a thread that has ended, while /proc still knows it."""
+        self.events = 0
         self._threads: set[int] = set()
         self._held: dict[int, Callable[[], None]] = {}
         """The threads that are left stopped, and how to let each go on."""
@@ -108,11 +112,13 @@ class Tracer:
         """Deal with waiting events, and say whether more may be waiting."""
         for _ in range(_EVENTS_AT_ONCE):
             try:
+                self._note_end()
                 tid, status, usage = os.wait4(-1, os.WNOHANG | ptrace.WAIT_ALL)
             except ChildProcessError:
                 return False
             if not tid:
                 return False
+            self.events += 1
             if os.WIFSTOPPED(status):
                 self._threads.add(tid)
                 with suppress(ProcessLookupError, FileNotFoundError):  # killed while it was stopped
@@ -121,6 +127,13 @@ class Tracer:
                 self.peak_memory = max(self.peak_memory, usage.ru_maxrss * 1024)
                 self._on_end(tid, status)
         return True
+
+    def _note_end(self) -> None:
+        if self.before_reaping:
+            with suppress(OSError):
+                event = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | ptrace.WAIT_ALL)
+                if event and event.si_code != os.CLD_TRAPPED:
+                    self.before_reaping(event.si_pid)
 
     def being_handled(self) -> list[ThreadFault]:
         """The faults whose handlers are running now. One that is seen twice, some time apart, is stuck."""
@@ -149,8 +162,8 @@ class Tracer:
         for tid in (tids & self._threads) - self._held.keys():
             with suppress(OSError):
                 ptrace.request(Request.INTERRUPT, tid)
-        deadline = time.monotonic() + _FREEZE_SECONDS
-        while (tids & self._threads) - self._held.keys() and time.monotonic() < deadline:
+        limit = TimeLimit(_FREEZE_SECONDS)
+        while (running := (tids & self._threads) - self._held.keys()) and not limit.is_over(running.copy):
             if not self.pump():
                 time.sleep(0.0002)
         self._freezing = False

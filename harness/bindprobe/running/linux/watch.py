@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import resource
 import select
@@ -13,6 +14,7 @@ from contextlib import suppress
 from bindprobe.model.messages import Ending, Limits, Signal
 from bindprobe.running.linux import processes
 from bindprobe.running.linux.deadlock import DeadlockDetector
+from bindprobe.running.linux.time_limit import TimeLimit, threads_under
 from bindprobe.running.linux.tracer import Tracer
 
 _TICK = 0.02
@@ -34,7 +36,7 @@ class Watch:
         """Whether the supervisor, which may keep the time itself, has said that it is up."""
         self._poll = select.poll()
         self._readers: dict[int, Callable[[], object]] = {}
-        self._backlog = False
+        self._backlog, self._events = False, 0
         self._default_memory = processes.default_memory_limit()
         self._oom_kills = _oom_kills()
         wakeups, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -64,16 +66,19 @@ class Watch:
 
     def until_end(self, root: int, limits: Limits, status: Callable[[], int | None]) -> Ending:
         """Wait until `status` gives the wait status of `root`, a thread crashes, or a limit is passed."""
-        detector = DeadlockDetector(root)
-        ending = self._until_end(root, limits, status, detector)
+        detector, limit = DeadlockDetector(root), TimeLimit(limits.seconds, limits.deadline)
+        try:
+            ending = self._until_end(root, limit, limits.memory or self._default_memory, status, detector)
+        finally:
+            self.tracer.before_reaping = None
+        ending.seconds_lost = min(limit.lost, ending.seconds)
         ending.had_deadlocked_child = detector.has_seen_deadlocked_child
         return ending
 
     def _until_end(
-        self, root: int, limits: Limits, status: Callable[[], int | None], detector: DeadlockDetector
+        self, root: int, limit: TimeLimit, memory: int, status: Callable[[], int | None], detector: DeadlockDetector
     ) -> Ending:
         start = time.monotonic()
-        memory = limits.memory or self._default_memory
         ticks, next_tick = 0, start + _TICK
         family = []
         while not self.tracer.crash and status() is None:
@@ -88,8 +93,10 @@ class Watch:
             ticks, next_tick = ticks + 1, time.monotonic() + _TICK
             if processes.exceeds(family, memory):
                 return Ending("memory", now - start, memory_limit=memory)
-            if (now - start > limits.seconds or self.is_overdue) and self._is_stuck(root, status):
-                return Ending("timeout", now - start, spinning=bool(self.busy_threads))
+            if self._is_out_of_time(limit, root):
+                is_starved = not self.is_overdue and limit.is_starved
+                if self._is_stuck(root, status):
+                    return Ending("timeout", now - start, spinning=bool(self.busy_threads), is_starved=is_starved)
 
         seconds, code = time.monotonic() - start, status()
         if fault := self.tracer.crash:
@@ -103,6 +110,15 @@ class Watch:
         if os.WTERMSIG(code) == signal.SIGKILL and self._was_killed_for_memory():
             return Ending("memory", seconds, signal=Signal(signal.SIGKILL))
         return Ending("signal", seconds, signal=Signal(os.WTERMSIG(code)))
+
+    def _is_out_of_time(self, limit: TimeLimit, root: int) -> bool:
+        if limit.seconds == math.inf:
+            return self.is_overdue
+        self.tracer.before_reaping = limit.count
+        # A tracee that has stopped or ended waits for this process, and so for its turn on a CPU.
+        has_been_waited_for, self._events = self.tracer.events > self._events, self.tracer.events
+        (limit.count if has_been_waited_for else limit.skip)(os.getpid())
+        return limit.is_over(lambda: threads_under({root, *processes.children().difference(self.spared)}))
 
     def _is_stuck(self, root: int, status: Callable[[], int | None]) -> bool:
         """Look at a case that is out of time. It may still end, or turn out to have crashed, while it is looked at."""

@@ -6,7 +6,6 @@ import os
 import select
 import signal
 import sys
-import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,8 +16,9 @@ from typing import Any, NoReturn
 from bindprobe.model.messages import Attach, Details, Ending, Examiner, Signal
 from bindprobe.running import session
 from bindprobe.running.linux import ptrace
+from bindprobe.running.linux.time_limit import TimeLimit, threads_under
 
-_MAX_MILLISECONDS = 2**31 - 1
+_TICK = 0.05
 
 
 class Death(Exception):
@@ -86,31 +86,35 @@ class ForkWatcher:
         waiting.register(self._session.fileno(), select.POLLIN)
         if not child.connection.closed:
             waiting.register(child.connection.fileno(), select.POLLIN)
-        ready = dict(waiting.poll(min(max(0.0, seconds) * 1000, _MAX_MILLISECONDS)))
+        ready = dict(waiting.poll(seconds * 1000))
         if not child.connection.closed and child.connection.fileno() in ready:
             try:
                 return child.connection.recv_bytes()
             except (EOFError, OSError):  # It may have much still to do as it exits.
                 child.connection.close()
         if self._session.fileno() in ready:
-            self._ended(child)
+            self._ended(child, self._session.receive())
         return None
 
-    def receive(self, child: Child, deadline: float) -> bytes:
-        """The watched fork's next message. Raises Death if it ends first, or is still at work at the deadline."""
-        while (message := self.poll(child, deadline - time.monotonic())) is None:
-            if time.monotonic() >= deadline:
-                self.time_out(child)
+    def receive(self, child: Child, limit: TimeLimit) -> bytes:
+        """The watched fork's next message. Raises Death if it ends first, or is still at work at the limit."""
+        while (message := self.poll(child, _TICK)) is None:
+            self.enforce(child, limit)
         return message
 
-    def time_out(self, child: Child) -> NoReturn:
-        """Have the monitor look at the watched fork, which has taken too long, and end it. Raises Death."""
+    def enforce(self, child: Child, limit: TimeLimit) -> None:
+        """If the watched fork has taken too long, have the monitor look at it and end it, and raise Death."""
+        if not limit.is_over(lambda: threads_under([child.pid])):
+            return
+        is_starved = limit.is_starved
         if self._session.is_alive:
             os.kill(self._session.monitor_pid, signal.SIGUSR1)
-        self._ended(child)
-
-    def _ended(self, child: Child) -> NoReturn:
         ending = self._session.receive()
+        if ending.how == "timeout":
+            ending = replace(ending, is_starved=is_starved, seconds_lost=limit.lost)
+        self._ended(child, ending)
+
+    def _ended(self, child: Child, ending: Ending) -> NoReturn:
         status = self._end(child)
         if ending.how == "exit" and ending.untraced:  # Only the parent can then learn how it ended.
             killed = Signal(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else None
