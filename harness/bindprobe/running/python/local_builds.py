@@ -14,13 +14,12 @@ from bindprobe.environments.distributions import InstalledPackages
 from bindprobe.environments.git import Repository
 from bindprobe.environments.projects import BUILD_FILES, name_and_version, source_of
 from bindprobe.environments.requirements import name_of
-from bindprobe.identity.blame import suspects
 from bindprobe.model.case import Case
 from bindprobe.model.errors import BindprobeError
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import LocalBuild
 from bindprobe.running.languages import language_of
-from bindprobe.running.python.packages import installed_for
+from bindprobe.running.python.packages import installed_for, likeliest_frames
 from bindprobe.running.shield.roots import OWN_PACKAGE, installation_around
 
 _LIBRARY = re.compile(r"\.so(?:\.\d+)*$")
@@ -93,10 +92,7 @@ def _to_blame(
     native = {path.name: build for build, paths in files.items() for path in paths if _is_library(path)}
     by_path = {str(path): build for build, paths in files.items() for path in paths}
     released = {os.path.basename(file) for file in installed.owners if ".so" in file}
-    frames = [outcome.culprit] if outcome.culprit else []
-    for stack in (outcome.frames, *(event.frames for event in reversed(outcome.story))):
-        frames += suspects(stack)
-    for frame in (*frames, *outcome.frames):
+    for frame in likeliest_frames(outcome):
         path = os.path.realpath(frame.file or os.devnull)
         build = native.get(frame.library or "") or by_path.get(path)
         if build and (build in native.values() or not guess):  # A wrapper in pure Python is rarely the cause.

@@ -17,7 +17,7 @@ from bindprobe.environments.requirements import is_path, name_of
 from bindprobe.identity.blame import suspects
 from bindprobe.identity.signature import failing_line
 from bindprobe.model.case import Case
-from bindprobe.model.outcome import Outcome
+from bindprobe.model.outcome import Frame, Outcome
 from bindprobe.running.languages import PackagesUsed
 
 _MAX_MODULES = 200
@@ -106,17 +106,22 @@ def _by_likelihood(case: Case, outcome: Outcome, used: list[Distribution]) -> tu
     return tuple(name_of(each.name) for each in sorted(used, key=rank))
 
 
+def likeliest_frames(outcome: Outcome) -> list[Frame]:
+    """In the order of blame: the culprit, the native frames of each stack, and then all of the failing thread's."""
+    frames = [outcome.culprit] if outcome.culprit else []
+    for stack in (outcome.frames, *(event.frames for event in reversed(outcome.story))):
+        frames += suspects(stack)
+    return [*frames, *outcome.frames]
+
+
 def _to_blame(outcome: Outcome, installed: InstalledPackages, used: list[Distribution]) -> Distribution | None:
     """The owner of the culprit's library; failing that, of the nearest frame; failing that, the only import."""
     by_library: dict[str, Distribution] = {}
     for distribution in (*installed.distributions, *used):  # Of two with one library, the one that is imported.
         by_library |= {os.path.basename(file): distribution for file in distribution.files if ".so" in file}
-    frames = [outcome.culprit] if outcome.culprit else []
-    for stack in (outcome.frames, *(event.frames for event in reversed(outcome.story))):
-        frames += suspects(stack)
     if outcome.exception == "AssertionError" and any(_TESTING.search(each.file or "") for each in outcome.frames[:1]):
         return used[0] if len(used) == 1 else None  # That package only made the comparison.
-    for frame in (*frames, *outcome.frames):
+    for frame in likeliest_frames(outcome):
         if _TEST_RUNNER.search(frame.file or ""):
             continue
         if owner := by_library.get(frame.library or "") or installed.owner(os.path.realpath(frame.file or os.devnull)):
