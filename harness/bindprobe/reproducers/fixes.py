@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bindprobe.environments.distributions import InstalledPackages
-from bindprobe.environments.python import interpreter, variables_for
+from bindprobe.environments.python import interpreter
 from bindprobe.identity.refusals import is_at_the_same_line, is_refusal, script_lines
 from bindprobe.identity.signature import failing_line
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Frame, Outcome, Verdict
 from bindprobe.reproducers.manifest import Expect
+from bindprobe.running.python.packages import installed_for
 from bindprobe.running.python.preferring import PreferInstalled
 from bindprobe.running.sanitizers.runtimes import is_sanitized_program
 
@@ -113,8 +113,7 @@ def without_packed_builds(case: Case, folder: Path) -> Case:
 def _compiled_among(packages: set[str], case: Case, folders: Sequence[str]) -> set[str]:
     """Those that have an extension module in the case's environment, or in one of these folders."""
     try:
-        python = interpreter(case.environment)
-        installed = InstalledPackages(python, {**variables_for(case.environment, python), **case.variables})
+        installed = installed_for(case)
     except CannotCheck:  # The run will say so.
         return set()
     places = [Path(folder, name) for folder in (*installed.path, *folders) for name in packages]
