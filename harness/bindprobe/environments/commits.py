@@ -53,7 +53,7 @@ class CommitBuilder:
         return name_and_version(folder)[0] or (self._own[0].name if self._own else folder.name)
 
     def _is_the_project(self, distribution: Distribution) -> bool:
-        folder, source = self._repository.folder, source_of(distribution)
+        folder, source = self._repository.folder, source_of(distribution.folder)
         is_namesake = name_of(distribution.name) == name_of(name_and_version(folder)[0] or "")
         return is_namesake or bool(source and source[0] == folder)
 
@@ -114,7 +114,7 @@ class CommitBuilder:
         added = [each for each in installed.distributions if each.folder.parent == site.resolve()]
         built = [each for each in added if "file://" in each.text("direct_url.json")]  # and not a tool or a dependency
         folders, names = [site], {name for each in built for name in modules_of(each)}
-        if not built or any(source[1] for each in built if (source := source_of(each))):  # in place, or editable
+        if not built or any(source[1] for each in built if (source := source_of(each.folder))):  # in place, or editable
             places = _places_in(project)
             folders, names = [*folders, *places], names | {name for each in places for name in _modules_in(each)}
             names -= sys.stdlib_module_names

@@ -20,10 +20,10 @@ class _DirectUrl(msgspec.Struct):
     dir_info: dict[str, bool] | None = None
 
 
-def source_of(distribution: Distribution) -> tuple[Path, bool] | None:
-    """The folder that it was installed from, if any, and whether in editable mode."""
-    with suppress(msgspec.DecodeError):
-        origin = msgspec.json.decode(distribution.text("direct_url.json"), type=_DirectUrl)
+def source_of(dist_info: Path) -> tuple[Path, bool] | None:
+    """The folder that a distribution was installed from, if any, and whether in editable mode."""
+    with suppress(OSError, msgspec.DecodeError):
+        origin = msgspec.json.decode((dist_info / "direct_url.json").read_bytes(), type=_DirectUrl)
         if origin.dir_info is not None:
             return Path(unquote(urlsplit(origin.url).path)).resolve(), origin.dir_info.get("editable", False)
     return None

@@ -62,7 +62,7 @@ def _files_by_build(installed: InstalledPackages, code: set[Path]) -> dict[Local
         and not installation_around(path.parent, Path("/"))
     }
     found: dict[LocalBuild, set[Path]] = {}
-    sources = [(source, each) for each in installed.distributions if (source := source_of(each))]
+    sources = [(source, each) for each in installed.distributions if (source := source_of(each.folder))]
     for (folder, is_editable), each in sorted(sources, key=lambda pair: -len(pair[0][0].parts)):  # the innermost first
         in_folder = {path for path in loose if path.is_relative_to(folder)}
         # An editable install's import hook is loaded in every run. Its compiled parts may be installed beside that.

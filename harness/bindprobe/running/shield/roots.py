@@ -7,11 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlparse
-
-import msgspec
 
 from bindprobe.cases.jvm_project import projects_of
+from bindprobe.environments.projects import source_of
 from bindprobe.environments.python import interpreter, is_built
 from bindprobe.model.case import Case
 from bindprobe.model.errors import BindprobeError
@@ -66,17 +64,9 @@ def editable_folders(case: Case) -> list[Path]:
     ]
 
 
-class _DirectUrl(msgspec.Struct):
-    url: str
-    dir_info: dict[str, bool] = {}
-
-
 def _linked_from(site: Path) -> Iterator[Path]:
-    for file in site.glob("*.dist-info/direct_url.json"):
-        with suppress(OSError, msgspec.DecodeError):
-            origin = msgspec.json.decode(file.read_bytes(), type=_DirectUrl)
-            if origin.dir_info.get("editable"):
-                yield Path(unquote(urlparse(origin.url).path))
+    sources = filter(None, map(source_of, site.glob("*.dist-info")))
+    yield from (folder for folder, is_editable in sources if is_editable)
     for file in site.glob("*.pth"):
         with suppress(OSError):
             yield from (Path(line) for line in os.fsdecode(file.read_bytes()).splitlines() if line.startswith("/"))
