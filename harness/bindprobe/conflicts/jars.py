@@ -15,16 +15,14 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, NamedTuple
-from urllib.parse import unquote
 
 from bindprobe.conflicts import elf
 from bindprobe.conflicts.findings import is_native
-from bindprobe.files import decoded
 from bindprobe.model.outcome import Provider
 from bindprobe.running.jvm.open_jars import UNREADABLE as UNREADABLE
+from bindprobe.running.jvm.open_jars import class_path_of, text_in
 
 _MAX_LIBRARY = 4 * 2**30
-_MAX_MANIFEST = 2**20
 _MAX_UNPACKED, _MAX_DEPTH = 8 * 2**30, 3
 ARCHIVES = (".jar", ".war", ".ear")
 _OWN_CLASSES = re.compile(r"^(?:BOOT|WEB)-INF/classes/")
@@ -69,11 +67,8 @@ class JarResource:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256()
         with self.open() as file:
-            while chunk := file.read(2**20):
-                digest.update(chunk)
-        return digest.hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
     @cached_property
     def elf(self) -> elf.Elf | None:
@@ -131,10 +126,8 @@ def _expanded(word: str) -> list[Path]:
 
 
 def _named_by(path: Path) -> list[Path]:
-    with suppress(KeyError, *UNREADABLE), zipfile.ZipFile(path) as jar, jar.open("META-INF/MANIFEST.MF") as manifest:
-        text = decoded(manifest.read(_MAX_MANIFEST))[0].replace("\n ", "")
-        words = " ".join(re.findall(r"(?mi)^Class-Path: (.*)", text)).split()
-        return [path.parent / unquote(word.removeprefix("file:")) for word in words]
+    with suppress(*UNREADABLE), zipfile.ZipFile(path) as jar:
+        return [path.parent / named for named in class_path_of(jar)]
     return []
 
 
@@ -181,8 +174,5 @@ class NestedJars:
 
 def _stated_order(archive: zipfile.ZipFile) -> dict[str, int]:
     """Spring Boot lists its jars in an index."""
-    for name in ("BOOT-INF/classpath.idx", "WEB-INF/classpath.idx"):
-        with suppress(KeyError), archive.open(name) as index:
-            names = re.findall(r'(?m)^- "(.+)"', decoded(index.read(_MAX_MANIFEST))[0])
-            return {each: place for place, each in enumerate(names)}
-    return {}
+    index = text_in(archive, "BOOT-INF/classpath.idx") or text_in(archive, "WEB-INF/classpath.idx")
+    return {name: place for place, name in enumerate(re.findall(r'(?m)^- "(.+)"', index))}

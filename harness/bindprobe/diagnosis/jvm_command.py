@@ -14,10 +14,9 @@ from bindprobe.cases.jvm_project import BUILD_FILES, is_build, is_build_output
 from bindprobe.identity.runtimes import is_java_platform
 from bindprobe.model.outcome import Outcome
 from bindprobe.running.jvm import hotspot
-from bindprobe.running.jvm.open_jars import UNREADABLE, nested
+from bindprobe.running.jvm.open_jars import UNREADABLE, artifacts_in, class_file_of, nested
 
 _FRAMES_WITH_VERSIONS = 3
-_MAX_PROPERTIES = 2**16
 
 
 def starts_jvm(outcome: Outcome, opened: Collection[Path]) -> bool:
@@ -32,8 +31,7 @@ def versions(outcome: Outcome, opened: Collection[Path]) -> dict[str, str]:
     jdk = outcome.jdk or hotspot.version_of(map(os.fspath, sorted(opened)))
     java = [frame for frame in outcome.frames if frame.kind == "java"]
     own = [frame for frame in java if not is_java_platform(frame)]
-    functions = [frame.function or "" for frame in (*java[:1], *own[:_FRAMES_WITH_VERSIONS])]  # The first may be JNA's.
-    classes = {f"{name.rpartition('.')[0].replace('.', '/')}.class" for name in functions}
+    classes = set(map(class_file_of, (*java[:1], *own[:_FRAMES_WITH_VERSIONS])))  # The first may be JNA's.
     found = {"JDK": jdk} if jdk else {}
     for path in sorted(each for each in opened if classes and each.suffix.lower() in (".jar", ".war")):
         with suppress(*UNREADABLE), zipfile.ZipFile(path) as outer:
@@ -47,13 +45,7 @@ def _release_of(path: Path, jar: zipfile.ZipFile) -> dict[str, str]:
     """By the jar's name or else, as for one that several were merged into, by what Maven has noted in it."""
     if named := re.fullmatch(r"(.+?)-(\d.*)", path.stem):
         return {named[1]: named[2]}
-    found = {}
-    for member in jar.infolist():
-        artifact = re.fullmatch(r"META-INF/maven/[^/]+/([^/]+)/pom\.properties", member.filename)
-        is_small = member.file_size <= _MAX_PROPERTIES
-        if artifact and is_small and (version := re.search(rb"(?m)^version=(\S+)", jar.read(member))):
-            found[artifact[1]] = version[1].decode(errors="replace")
-    return found
+    return {name: version for _, name, version in artifacts_in(jar)}
 
 
 def as_sources(opened: Collection[Path], home: Path) -> Iterator[Path]:

@@ -18,11 +18,11 @@ from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.model.outcome import Outcome
 from bindprobe.running.jvm import java_case
+from bindprobe.running.jvm.open_jars import artifacts_in, class_file_of
 from bindprobe.running.jvm.scala.toolchain import toolchain_for
 from bindprobe.running.languages import PackagesUsed
 
 _NATIVE_LIBRARY = re.compile(r"(?:^|/)(?:lib)?([^/]+?)(?:[-.]\d[^/]*)?\.so(?:\.[\d.]+)?$")
-_DESCRIPTION = re.compile(r"META-INF/maven/([^/]+)/([^/]+)/pom\.properties")
 _RUNTIME_GROUP = "org.scala-lang"
 
 
@@ -66,11 +66,8 @@ def _in_repository(path: Path) -> Artifact | None:
 
 def _described(archive: zipfile.ZipFile) -> Artifact | None:
     """A jar that has swallowed others describes them too, so its name must agree."""
-    for description in filter(None, map(_DESCRIPTION.fullmatch, archive.namelist())):
-        stated = re.search(r"^version=(\S+)", archive.read(description[0]).decode("latin-1"), re.MULTILINE)
-        if stated and (artifact := named_as(Path(archive.filename or ""), description[1], description[2], stated[1])):
-            return artifact
-    return None
+    path = Path(archive.filename or "")
+    return next(filter(None, (named_as(path, *each) for each in artifacts_in(archive))), None)
 
 
 def used_by(case: Case, outcome: Outcome) -> PackagesUsed:
@@ -94,7 +91,7 @@ def used_by(case: Case, outcome: Outcome) -> PackagesUsed:
 def _on_stack(jars: list[Jar], outcome: Outcome) -> Iterator[Jar]:
     """The jar of the native culprit, and then those of the Java frames, innermost first."""
     classes = [
-        f"{(frame.function or '').rpartition('.')[0].replace('.', '/')}.class"
+        class_file_of(frame)
         for frames in (outcome.frames, *(event.frames for event in outcome.story))
         for frame in frames
         if frame.kind == "java" and not is_java_platform(frame)

@@ -12,11 +12,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 from bindprobe.identity.runtimes import is_java_platform, is_java_plumbing
 from bindprobe.model.outcome import Frame
-from bindprobe.running.jvm.open_jars import UNREADABLE, open_jars
+from bindprobe.running.jvm.open_jars import UNREADABLE, class_file_of, class_path_of, open_jars
 
 _PLACE = re.compile(r"^j +([^\s(]+)(\(\S*\)\S+)\+(\d+)", re.MULTILINE)
 _INITIAL_PATH = re.compile(r"^java_class_path \(initial\): (.*)", re.MULTILINE)
@@ -81,7 +80,7 @@ def _texts(stream: io.BytesIO) -> dict[int, str]:
 def with_lines(frames: Sequence[Frame], error_file: str, pid: int) -> tuple[Frame, ...]:
     """`error_file` is the text that the frames were read from, and `pid` the JVM that wrote it, which still exists."""
     wanted = {
-        frame: f"{frame.function.rpartition('.')[0].replace('.', '/')}.class"
+        frame: class_file_of(frame)
         for frame in frames
         if frame.kind == "java" and frame.function and not (is_java_platform(frame) or is_java_plumbing(frame))
     }
@@ -134,11 +133,9 @@ def _entries(classpath: Sequence[str], pid: int) -> Iterator[Path | zipfile.ZipF
         with suppress(*UNREADABLE), zipfile.ZipFile(path) as jar:
             yield jar
             # Build tools start a JVM with one jar, whose manifest names the real class path.
-            manifest = (_member(jar, "META-INF/MANIFEST.MF") or b"").decode(errors="replace")
-            named = re.findall(r"(?mi)^Class-Path: (.*)", re.sub(r"\r?\n ", "", manifest))
-            for url in " ".join(named).split():
-                if url.endswith("/"):
-                    yield _as_seen_by(pid, os.path.join(os.path.dirname(word), unquote(url.removeprefix("file:"))))
+            for named in class_path_of(jar):
+                if named.endswith("/"):
+                    yield _as_seen_by(pid, os.path.join(os.path.dirname(word), named))
     yield from open_jars(pid)
 
 
