@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -16,7 +17,10 @@ from unearth import Link, TargetPython
 
 from bindprobe.environments.builds import Build
 from bindprobe.environments.listing import IndexListing
+from bindprobe.environments.maven_versions import MavenVersion
+from bindprobe.model.errors import UsageError
 
+V = TypeVar("V", Version, MavenVersion)
 _GRACE = timedelta(days=14)
 
 
@@ -36,6 +40,32 @@ class Release:
 @dataclass(frozen=True, slots=True)
 class IndexRelease(Release):
     version: Version
+
+
+def parse_bounds(oldest: str | None, newest: str | None, parse: Callable[[str], V | None]) -> tuple[V | None, V | None]:
+    """`--from` and `--to`. `parse` gives None for what is no version."""
+    for text in (oldest, newest):
+        if text is not None and not parse(text):
+            raise UsageError(f"{text!r} is not a version.")
+    low, high = (parse(text) if text else None for text in (oldest, newest))
+    if low and high and low > high:
+        raise UsageError(f"--from {low} is later than --to {high}.")
+    return low, high
+
+
+def versions_within(
+    bounds: tuple[V | None, V | None],
+    package: str,
+    offered: Sequence[V],
+    installed: V | None,
+    is_ordinary: Callable[[V], bool],
+) -> list[V]:
+    """A version that is not ordinary, such as a pre-release, counts only where it is installed or is a bound."""
+    oldest, newest = bounds
+    in_range = [each for each in offered if (oldest or each) <= each <= (newest or each)]
+    if versions := [each for each in in_range if is_ordinary(each) or each in (installed, oldest, newest)]:
+        return versions
+    raise UsageError(f"No release of {package} lies in that range. They go from {offered[0]} to {offered[-1]}.")
 
 
 class Index:

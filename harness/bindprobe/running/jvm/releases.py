@@ -12,7 +12,7 @@ from pathlib import Path
 from bindprobe.environments import maven
 from bindprobe.environments.maven import Artifact
 from bindprobe.environments.maven_versions import MavenVersion
-from bindprobe.environments.releases import Release
+from bindprobe.environments.releases import Release, parse_bounds, versions_within
 from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck, UsageError
@@ -31,7 +31,7 @@ class MavenReleases(PackageReleases):
         self._given = case.environment
         group, name, classifier = _parts(package, self._given)
         self.package = f"{group}:{name}"
-        bounds = _bounds(oldest, newest)
+        bounds = parse_bounds(oldest, newest, _version)
         offered = maven.published_versions(group, name)
         self._named = [maven.parse(each) for each in self._given.maven]
 
@@ -46,7 +46,7 @@ class MavenReleases(PackageReleases):
         )
 
         installed = MavenVersion(self._version) if self._version else None
-        versions = self._between(sorted({*map(MavenVersion, offered), *filter(None, [installed])}), *bounds, installed)
+        versions = self._within(bounds, sorted({*map(MavenVersion, offered), *filter(None, [installed])}), installed)
         self.releases = [Release(version) for version in versions]
         self.installed = next((each for each in self.releases if each.version == installed), None)
         self._refuse_if_hidden()
@@ -86,27 +86,20 @@ class MavenReleases(PackageReleases):
             return self._given.classpath
         return os.pathsep.join(entry for entry in expanded if entry not in jars) or None
 
-    def _between(
+    def _within(
         self,
+        bounds: tuple[MavenVersion | None, MavenVersion | None],
         offered: list[MavenVersion],
-        oldest: MavenVersion | None,
-        newest: MavenVersion | None,
         installed: MavenVersion | None,
     ) -> list[MavenVersion]:
-        """A pre-release, or another flavour than the case's, counts only where it is the case's own or is a bound."""
         flavour = installed.flavour if installed else set()
         has_releases = not all(each.is_prerelease for each in offered)
-        versions = []
-        for version in offered:
+
+        def is_ordinary(version: MavenVersion) -> bool:
             is_other_flavour = bool(flavour and version.flavour) and version.flavour != flavour
-            is_ordinary = not (is_other_flavour or (version.is_prerelease and has_releases))
-            is_in_range = (oldest or version) <= version <= (newest or version)
-            if is_in_range and (is_ordinary or version in (installed, oldest, newest)):
-                versions.append(version)
-        if not versions:
-            extent = f"from {offered[0]} to {offered[-1]}"
-            raise UsageError(f"No release of {self.package} lies in that range. They go {extent}.")
-        return versions
+            return not (is_other_flavour or (version.is_prerelease and has_releases))
+
+        return versions_within(bounds, self.package, offered, installed, is_ordinary)
 
     def _refuse_if_hidden(self) -> None:
         """Were its classes also in a jar that stays, every release would seem to behave as that copy does."""
@@ -137,11 +130,6 @@ def _parts(package: str, environment: Environment) -> tuple[str, str, str]:
     )
 
 
-def _bounds(oldest: str | None, newest: str | None) -> tuple[MavenVersion | None, MavenVersion | None]:
-    for text in (oldest, newest):
-        if text is not None and not (len(text) <= _LONGEST_VERSION and re.fullmatch(r"\D?\d[\w.+-]*", text, re.ASCII)):
-            raise UsageError(f"{text!r} is not a version.")
-    low, high = (MavenVersion(text) if text else None for text in (oldest, newest))
-    if low and high and low > high:
-        raise UsageError(f"--from {low} is later than --to {high}.")
-    return low, high
+def _version(text: str) -> MavenVersion | None:
+    is_valid = len(text) <= _LONGEST_VERSION and re.fullmatch(r"\D?\d[\w.+-]*", text, re.ASCII)
+    return MavenVersion(text) if is_valid else None

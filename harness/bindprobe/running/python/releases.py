@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from bindprobe.environments import venv
 from bindprobe.environments.builds import OWN, build_of
 from bindprobe.environments.python import interpreter
-from bindprobe.environments.releases import Index, IndexRelease, Release
+from bindprobe.environments.releases import Index, IndexRelease, Release, parse_bounds, versions_within
 from bindprobe.environments.requirements import is_path, name_of
 from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
@@ -33,14 +33,14 @@ class PythonReleases(PackageReleases):
     def __init__(self, case: Case, package: str, oldest: str | None, newest: str | None) -> None:
         if ":" in package and "://" not in package:
             raise UsageError(f"To try the releases of {package}, the case must be a .java or a .scala file.")
-        self.package, bounds = _name(package), _bounds(oldest, newest)
+        self.package, bounds = _name(package), parse_bounds(oldest, newest, _version)
         text = script_of(case)[0].text if case.script else ""
         installed = packages.installed_for(case)
         own = next((each for each in installed.distributions if canonicalize_name(each.name) == self.package), None)
         own_version = _version(own.version) if own else None
         python = build_of(interpreter(case.environment))
         self._index = Index(python)
-        self.releases = self._between(*bounds, own_version)
+        self.releases = self._within(bounds, own_version)
         self.installed = next((each for each in self.releases if each.version == own_version), None)
 
         self._given = case.environment
@@ -57,23 +57,12 @@ class PythonReleases(PackageReleases):
             if each is not own and self._is_offered(each.name, each.version)
         )
 
-    def _between(self, oldest: Version | None, newest: Version | None, installed: Version | None) -> list[IndexRelease]:
-        """Pre-releases count only where they are installed, or are a bound."""
-        offered = self._index.releases(self.package)
+    def _within(self, bounds: tuple[Version | None, Version | None], installed: Version | None) -> list[IndexRelease]:
+        offered = {each.version: each for each in self._index.releases(self.package)}
         if not offered:
             searched = self._index.listing.searched()
             raise CannotCheck(f"The package index has no releases of {self.package}. Searched: {searched}.")
-        releases = []
-        for release in offered:
-            version = release.version
-            is_ordinary = not version.is_prerelease and version != _UNNUMBERED
-            is_in_range = (oldest or version) <= version <= (newest or version)
-            if is_in_range and (is_ordinary or version in (installed, oldest, newest)):
-                releases.append(release)
-        if not releases:
-            extent = f"from {offered[0].version} to {offered[-1].version}"
-            raise UsageError(f"No release of {self.package} lies in that range. They go {extent}.")
-        return releases
+        return [offered[each] for each in versions_within(bounds, self.package, list(offered), installed, _is_ordinary)]
 
     def _is_offered(self, name: str, version: str) -> bool:
         return any(release.version == _version(version) for release in self._index.releases(name))
@@ -120,6 +109,10 @@ class PythonReleases(PackageReleases):
         return replace(plain, overrides=(*plain.overrides, *winning, *sorted(pins.values())))
 
 
+def _is_ordinary(version: Version) -> bool:
+    return not version.is_prerelease and version != _UNNUMBERED
+
+
 def _is_from_index(requirement: str) -> bool:
     return not is_path(requirement) and "://" not in requirement
 
@@ -138,13 +131,3 @@ def _version(text: str | None) -> Version | None:
         return Version(text or "")
     except InvalidVersion:
         return None
-
-
-def _bounds(oldest: str | None, newest: str | None) -> tuple[Version | None, Version | None]:
-    for text in (oldest, newest):
-        if text is not None and not _version(text):
-            raise UsageError(f"{text!r} is not a version.")
-    low, high = _version(oldest), _version(newest)
-    if low and high and low > high:
-        raise UsageError(f"--from {low} is later than --to {high}.")
-    return low, high
