@@ -18,10 +18,10 @@ from bindprobe.checks.diff import Diff
 from bindprobe.environments.commits import CommitBuilder
 from bindprobe.environments.git import Repository
 from bindprobe.environments.requirements import name_of
-from bindprobe.identity.refusals import CANNOT_START, is_refusal
+from bindprobe.identity.refusals import is_refusal
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck, UsageError
-from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.model.outcome import Verdict
 from bindprobe.reduction.observation import shows_a_bug
 from bindprobe.running.languages import language_of
 from bindprobe.running.python.preferring import PreferInstalled
@@ -128,13 +128,9 @@ def _find_bad(judge: Judge, line: list[str], tries: int, tries_for_a_rare_bug: i
             return commit
         outcomes = [trial.outcome for trial in judge.trials.values()]
         is_hopeless = len(judge.unbuilt) == len(outcomes)
-        if len(outcomes) >= _PROBES_DESPITE_ERRORS and (is_hopeless or any(map(_is_raised, outcomes))):
+        if len(outcomes) >= _PROBES_DESPITE_ERRORS and (is_hopeless or any(map(shows_a_bug, outcomes))):
             break
     return _newest_error(judge, line)
-
-
-def _is_raised(outcome: Outcome) -> bool:
-    return outcome.verdict.is_finding and outcome.exception not in CANNOT_START
 
 
 def _newest_error(judge: Judge, line: list[str]) -> str:
@@ -154,7 +150,7 @@ def _newest_error(judge: Judge, line: list[str]) -> str:
         raise CannotCheck(
             f"The script ran on none of the {len(outcomes)} commits tried.{late} On {commit[:12]}: {said}"
         )
-    if raised := [commit for commit, outcome in outcomes.items() if _is_raised(outcome)]:
+    if raised := [commit for commit, outcome in outcomes.items() if shows_a_bug(outcome)]:
         return raised[0]
     unjudged = f" ({len(outcomes) - passed} could not be judged)" if passed < len(outcomes) else ""
     dirty = " Uncommitted changes are not tested."
