@@ -26,7 +26,7 @@ CANNOT_LINK = frozenset(
     )
 )
 _MISSING = CANNOT_START | CANNOT_LINK | {"AttributeError", "NameError"}
-_NEVER_A_FIX = frozenset({"PanicException", "SystemError"})
+NEVER_INTENDED = frozenset({"PanicException", "SystemError"})
 _NOT_ABOUT_A_VALUE = frozenset(
     {"AssertionError", "KeyError", "NotImplementedError"}
     | {"java.lang.AssertionError", "java.lang.UnsupportedOperationException"}
@@ -40,9 +40,9 @@ _CHANGED_NAME = re.compile(r"(?i)\b(?:unknown|unrecogni[sz]ed|no such)\b|\binste
 
 def is_refusal(known: Outcome, other: Outcome) -> bool:
     """A proper exception from the line that used to die, or from one before it, as most fixes look to a script."""
-    if known.verdict is Verdict.ERROR and known.exception not in _NEVER_A_FIX:
+    if known.verdict is Verdict.ERROR and known.exception not in NEVER_INTENDED:
         return False
-    if other.verdict is not Verdict.ERROR or not other.exception or other.exception in _MISSING | _NEVER_A_FIX:
+    if other.verdict is not Verdict.ERROR or not other.exception or other.exception in _MISSING | NEVER_INTENDED:
         return False
     if not other.script:  # A command's exception has no line, so it may come from anywhere.
         return False

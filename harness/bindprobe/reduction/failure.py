@@ -7,13 +7,12 @@ from itertools import combinations
 
 from bindprobe.identity.fingerprint import is_same_bug
 from bindprobe.identity.places import Stack
+from bindprobe.identity.refusals import NEVER_INTENDED
 from bindprobe.identity.signature import masked_message, place_of
 from bindprobe.identity.symbols import library_stem
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.running.edits.reader import ScriptReader, Slice
 from bindprobe.running.languages import language_of
-
-_NEVER_INTENDED = frozenset({"PanicException", "SystemError"})
 
 
 class Failure:
@@ -110,7 +109,7 @@ class Failure:
 def _is_bug_whatever_the_input(outcome: Outcome) -> bool:
     """No input excuses a crash. An exception, a hang or a want of memory may be just what an edited script asks for."""
     if outcome.verdict is Verdict.ERROR:
-        return outcome.cause == "panic" or outcome.exception in _NEVER_INTENDED
+        return outcome.cause == "panic" or outcome.exception in NEVER_INTENDED
     return outcome.verdict not in (Verdict.HANG, Verdict.OUT_OF_MEMORY)
 
 
