@@ -8,6 +8,7 @@ from functools import lru_cache
 from bindprobe.shortening import CUT, unmarked
 
 _MAX_NESTING = 100
+_LONG_NAME = 80
 _MAX_SYMBOL = 8192
 _NAMELESS = re.compile(r"\?*|<?(?:unknown|unavailable|redacted|null)>?|\(unknown\)|0x[0-9a-fA-F]+|_+lldb_unnamed_sym.*")
 _MANGLED = re.compile(r"_?_[ZR][0-9A-Za-z]|\?[^?]|\?\?[^?]")
@@ -66,11 +67,11 @@ def _name_in(symbol: str) -> str | None:
     return _bare(name) or None
 
 
-def abridged(name: str, limit: int = 80) -> str:
+def abridged(name: str) -> str:
     """A long name without its template arguments and the parameters of its lambdas, the innermost first."""
     for pattern, folded in ((r"(?<=[\w:])<[^<>]*>", "⟨…⟩"), (r"\((?!anonymous )[^()]+\)", "⟦…⟧")):
         for _ in range(_MAX_NESTING):
-            if len(name) <= limit or (shorter := re.sub(pattern, folded, name)) == name:
+            if len(name) <= _LONG_NAME or (shorter := re.sub(pattern, folded, name)) == name:
                 break
             name = shorter
     return name.translate(str.maketrans("⟨⟩⟦⟧", "<>()"))

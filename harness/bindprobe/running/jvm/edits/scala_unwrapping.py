@@ -57,10 +57,10 @@ def _contents(source: Source, item: Node) -> Iterator[tuple[list[str], Node]]:
             if not any(each.uses for each in names_in(source).within(item["pattern"])):
                 yield [], item["value"]
         case "call_expression":
-            yield from _arguments(source, item)
+            yield from _arguments(item)
 
 
-def _arguments(source: Source, call: Node) -> Iterator[tuple[list[str], Node]]:
+def _arguments(call: Node) -> Iterator[tuple[list[str], Node]]:
     """The block or function that a call is given, as by `foreach`, or a call among its arguments."""
     arguments, function = call["arguments"], call["function"]
     closure = next((each for each in arguments.parts if each.kind == "lambda_expression"), None)
