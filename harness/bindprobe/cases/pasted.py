@@ -94,7 +94,7 @@ def _blocks(lines: list[str], notes: list[str]) -> Iterator[_Block]:
 
 
 def _does_something(tree: ast.Module | None) -> bool:
-    """Output such as `[1, 2]` or `numpy==2.0` is valid Python too."""
+    """Output such as `[1, 2]` or `package==2.0` is valid Python too."""
     return bool(tree and any(not isinstance(statement, ast.Expr | ast.AnnAssign) for statement in tree.body))
 
 

@@ -18,7 +18,7 @@ class Control:
     """The change applies to any text of the script, so a short script can be held to it as the original was."""
 
     change: str
-    """Completes "It passes ...", as "when threads take turns" or "on pandas 2.2.1" do."""
+    """Completes "It passes ...", as "when threads take turns" or "on release 2.2.1" do."""
     alter: Callable[[Case], Case] = lambda case: case
     check: Check | None = None
     """The check to run under, if it is not the one that shows the bug."""
