@@ -19,13 +19,13 @@ from bindprobe.running.runner import Runner, runs_to_rule_out
 from bindprobe.running.sanitizers import NO_OTHER_ALLOCATOR
 from bindprobe.shortening import listed
 
-_KINDS: dict[str | None, ExplanationKind] = {
+KIND_OF_MISUSE: dict[str | None, ExplanationKind] = {
     "use-after-free": "freed-memory",
     "double-free": "freed-memory",
     "buffer-overflow": "overflow",
     "buffer-underflow": "overflow",
 }
-_NAMES = {"freed-memory": "Freed memory", "overflow": "An overflow"}
+NAME_OF_MISUSE = {"freed-memory": "Freed memory", "overflow": "An overflow"}
 _SHARE_OF_THE_TIME = 0.1
 _RUNS, _SECONDS_FOR_MORE_RUNS = 3, 2.0
 
@@ -176,12 +176,12 @@ def _credit(diagnosis: Diagnosis, misuse: Outcome, counts: list[RunCount]) -> st
 
 
 def _explain(diagnosis: Diagnosis, misuse: Outcome, counts: list[RunCount]) -> None:
-    if not (kind := _KINDS.get(misuse.cause)):
+    if not (kind := KIND_OF_MISUSE.get(misuse.cause)):
         return
     own = next((each for each in counts if each.change == AS_IT_IS), None)
     plainly = f"fails {own.failures} of {own.runs} {AS_IT_IS}, and " if own else ""
     guard = next(each for each in counts if each.change.startswith(Guard.how))
-    sentences = [f"{_NAMES[kind]}: {plainly}the guard stops {guard.failures} of {guard.runs}.", misuse.message]
+    sentences = [f"{NAME_OF_MISUSE[kind]}: {plainly}the guard stops {guard.failures} of {guard.runs}.", misuse.message]
     if steps := [f"{event.what} at line {event.line}" for event in misuse.story if event.line]:
         sentences.append(f"In {diagnosis.case_name}, it was {', '.join(steps)}.")
     cures = [each for each in counts if each is not own and not each.failures]

@@ -5,18 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bindprobe.diagnosis.experiment import Experiment
+from bindprobe.diagnosis.experiments.guard import KIND_OF_MISUSE, NAME_OF_MISUSE
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.identity.blame import culprit
 from bindprobe.model.outcome import Event, Explanation, ExplanationKind, RunCount
 
-_KINDS: dict[str | None, ExplanationKind] = {
-    "use-after-free": "freed-memory",
-    "double-free": "freed-memory",
-    "buffer-overflow": "overflow",
-    "buffer-underflow": "overflow",
-    "data-race": "race",
-}
-_OPENINGS = {"freed-memory": "Freed memory", "overflow": "An overflow", "race": "A race"}
+_KINDS: dict[str | None, ExplanationKind] = {**KIND_OF_MISUSE, "data-race": "race"}
+_OPENINGS = {**NAME_OF_MISUSE, "race": "A race"}
 _TOOLS = {"address": "AddressSanitizer", "thread": "ThreadSanitizer", "undefined": "UndefinedBehaviorSanitizer"}
 _OTHER_BUILDS = "A release that was built without the sanitizer may pass although it has this bug."
 
