@@ -11,6 +11,7 @@ from enum import Enum, auto
 
 from bindprobe.attaching import tasks
 from bindprobe.attaching.sampling import Sample, WatchedThread
+from bindprobe.running.linux.waits import SystemCall
 
 _SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
 _SIGNAL_WAITS = ("pause", "rt_sigsuspend", "rt_sigtimedwait")
@@ -54,7 +55,7 @@ WAITS_FOR_THE_GIL = Activity(Kind.IDLE, "waits for the GIL")
 
 def waits_for_a_process(sample: Sample) -> bool:
     wait = sample.task.wait
-    return bool(wait and wait.call in (*_CHILD_WAITS, *_TRANSFERS)) or _is_in_process_module(sample)
+    return bool(wait and wait.name in (*_CHILD_WAITS, *_TRANSFERS)) or _is_in_process_module(sample)
 
 
 def _is_in_process_module(sample: Sample) -> bool:
@@ -76,14 +77,14 @@ def activity(thread: WatchedThread, pipes: Collection[tuple[str, bool]], *, has_
     if _advances(thread, is_busy=is_busy):
         return Activity(Kind.ADVANCES, "is at work" if is_busy else "sleeps and wakes")
     wait = None if is_busy else next((sample.task.wait for sample in reversed(samples) if sample.task.wait), None)
-    is_for_a_child = has_children and wait and (wait.call in _CHILD_WAITS or _is_in_process_module(last))
-    if _is_kept_from_the_gil(thread, is_in_futex=bool(wait and wait.call == "futex" and not is_for_a_child)):
+    is_for_a_child = has_children and wait and (wait.name in _CHILD_WAITS or _is_in_process_module(last))
+    if _is_kept_from_the_gil(thread, is_in_futex=bool(wait and wait.name == "futex" and not is_for_a_child)):
         return WAITS_FOR_THE_GIL
     if not wait:
         return Activity(Kind.SPINS, "spins in a native call")
     if is_for_a_child:
         return Activity(Kind.IDLE, "waits for a child process")
-    if wait.call == "futex":
+    if wait.name == "futex":
         return _waiting_in_futex(thread, wait)
     return _waiting(thread, wait, pipes)
 
@@ -149,7 +150,7 @@ def _source_line(thread: WatchedThread, file: str, line: int) -> str:
     return linecache.getline(tasks.path_in(thread.pid, file), line).rstrip()
 
 
-def _waiting_in_futex(thread: WatchedThread, wait: tasks.Wait) -> Activity:
+def _waiting_in_futex(thread: WatchedThread, wait: SystemCall) -> Activity:
     last = thread.last
     if last.java and last.java.state == "BLOCKED":
         return Activity(Kind.LOCKED, "waits for a monitor")
@@ -170,21 +171,21 @@ def _waiting_in_futex(thread: WatchedThread, wait: tasks.Wait) -> Activity:
     return Activity(Kind.IDLE, "waits for another thread")
 
 
-def _waiting(thread: WatchedThread, wait: tasks.Wait, pipes: Collection[tuple[str, bool]]) -> Activity:
+def _waiting(thread: WatchedThread, wait: SystemCall, pipes: Collection[tuple[str, bool]]) -> Activity:
     if thread.last.task.state == "D":
         return Activity(Kind.WAITS, "waits for a disk or a device")
-    if wait.call in _SLEEPS or (wait.call in _SELECTS and not wait.arguments[0]):
+    if wait.name in _SLEEPS or (wait.name in _SELECTS and not wait.arguments[0]):
         if has_woken(thread) and thread.has_returned is False:
             return Activity(Kind.SPINS, "sleeps and wakes inside a native call")
         return Activity(Kind.WAITS, "sleeps")
-    if wait.call in _SIGNAL_WAITS:
+    if wait.name in _SIGNAL_WAITS:
         return Activity(Kind.WAITS, "waits for a signal")
-    if wait.call in ("flock", "fcntl"):
+    if wait.name in ("flock", "fcntl"):
         return Activity(Kind.WAITS, "waits for a lock on a file")
-    if wait.call in _CHILD_WAITS:
+    if wait.name in _CHILD_WAITS:
         return Activity(Kind.WAITS, "waits for a child process")
-    if wait.call in _TRANSFERS:
-        is_reading, name = wait.call.startswith("read"), tasks.descriptor(thread.tid, wait.arguments[0])
+    if wait.name in _TRANSFERS:
+        is_reading, name = wait.name.startswith("read"), tasks.descriptor(thread.tid, wait.arguments[0])
         if (name, is_reading) in pipes:
             return Activity(
                 Kind.IDLE, f"waits to {'read from' if is_reading else 'write to'} a pipe of its own program"

@@ -7,40 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-# The calls in which threads wait for long, with their numbers on x86-64 and on aarch64.
-_CALLS = {
-    "read": (0, 63),
-    "readv": (19, 65),
-    "write": (1, 64),
-    "writev": (20, 66),
-    "futex": (202, 98),
-    "flock": (73, 32),
-    "fcntl": (72, 25),
-    "wait4": (61, 260),
-    "waitid": (247, 95),
-    "nanosleep": (35, 101),
-    "clock_nanosleep": (230, 115),
-    "restart_syscall": (219, 128),
-    "pause": (34, None),
-    "rt_sigsuspend": (130, 133),
-    "rt_sigtimedwait": (128, 137),
-    "poll": (7, None),
-    "ppoll": (271, 73),
-    "select": (23, None),
-    "pselect6": (270, 72),
-}
-_NAMES = {numbers[os.uname().machine == "aarch64"]: name for name, numbers in _CALLS.items()}
-
-
-@dataclass(frozen=True, slots=True)
-class Wait:
-    """Where a thread sleeps in the kernel."""
-
-    call: str
-    """The system call; empty if it is in none, or in one that is not listed above."""
-    arguments: tuple[int, ...]
-    sp: int
-    pc: int
+from bindprobe.running.linux.waits import SystemCall, system_call
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +15,8 @@ class Task:
     name: str
     state: str
     """The kernel's letter, such as `R` or `S`."""
-    wait: Wait | None
+    wait: SystemCall | None
+    """Where it sleeps in the kernel."""
     sleeps: int
     """How often it has gone to sleep."""
     transferred: int
@@ -83,16 +51,9 @@ def task(tid: int) -> Task | None:
         return None
     io = _fields(f"{tid}/task/{tid}/io")
     transferred = int(io.get("rchar", 0)) + int(io.get("wchar", 0))
-    return Task(fields["Name"], fields["State"][0], wait(tid), int(fields["voluntary_ctxt_switches"]), transferred)
-
-
-def wait(tid: int) -> Wait | None:
-    """None for a thread that is running, or ready to."""
-    words = read(f"{tid}/syscall").split()
-    if len(words) < 3:
-        return None
-    number, *arguments, sp, pc = (int(word, 0) for word in words)
-    return Wait(_NAMES.get(number, ""), tuple(arguments), sp, pc)
+    return Task(
+        fields["Name"], fields["State"][0], system_call(tid), int(fields["voluntary_ctxt_switches"]), transferred
+    )
 
 
 def memory(tid: int, address: int, size: int) -> bytes:

@@ -16,6 +16,7 @@ from bindprobe.attaching import registers, tasks
 from bindprobe.model.outcome import Frame
 from bindprobe.running.linux import libdw, maps
 from bindprobe.running.linux.native_stacks import MAX_DEPTH, Unwinder
+from bindprobe.running.linux.waits import SystemCall, system_call
 
 _MAX_STACK_BYTES = 8 * 2**20
 _RED_ZONE = 128
@@ -74,10 +75,10 @@ class LiveUnwinder(Unwinder):
             self._take_copy(tid, found.pc, known)
         return self._unwind()
 
-    def of_sleeping(self, tid: int, wait: tasks.Wait) -> Stack:
+    def of_sleeping(self, tid: int, wait: SystemCall) -> Stack:
         """Empty if the thread has moved meanwhile."""
         self._take_copy(tid, wait.pc, {_SP: wait.sp})
-        if tasks.wait(tid) != wait:
+        if system_call(tid) != wait:
             return []
         plain = self._unwind()
         if self._is_whole(plain):

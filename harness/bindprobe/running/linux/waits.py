@@ -3,34 +3,53 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from bindprobe.running.linux import maps
 
+# The calls in which threads wait for long, with their numbers on x86-64 and on aarch64.
 _CALLS = {
-    "x86_64": {
-        0: "read",
-        7: "poll",
-        61: "wait4",
-        202: "futex",
-        232: "epoll",
-        247: "waitid",
-        271: "ppoll",
-        281: "epoll",
-    },
-    "aarch64": {22: "epoll", 63: "read", 73: "ppoll", 95: "waitid", 98: "futex", 260: "wait4"},
-}.get(platform.machine(), {})
+    "read": (0, 63),
+    "readv": (19, 65),
+    "write": (1, 64),
+    "writev": (20, 66),
+    "futex": (202, 98),
+    "flock": (73, 32),
+    "fcntl": (72, 25),
+    "wait4": (61, 260),
+    "waitid": (247, 95),
+    "nanosleep": (35, 101),
+    "clock_nanosleep": (230, 115),
+    "restart_syscall": (219, 128),
+    "pause": (34, None),
+    "rt_sigsuspend": (130, 133),
+    "rt_sigtimedwait": (128, 137),
+    "poll": (7, None),
+    "ppoll": (271, 73),
+    "select": (23, None),
+    "pselect6": (270, 72),
+    "epoll_wait": (232, None),
+    "epoll_pwait": (281, 22),
+}
+_NAMES = {numbers[os.uname().machine == "aarch64"]: name for name, numbers in _CALLS.items()}
 _FUTEX_PRIVATE, _FUTEX_COMMAND, _FUTEX_WAITS = 0x80, 0x7F, (0, 9)
 _P_PID = 1
 _SWITCHES = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)")
 _INTERPRETER = re.compile(r"(?:lib)?python[\d.]*[a-z]?(?:\.so.*)?")
 _PROCESS_MODULE = re.compile(r"/(?:multiprocess(?:ing)?/|concurrent/futures/(?:_base|process)\.py$|subprocess\.py$)")
+
+
+class SystemCall(NamedTuple):
+    name: str
+    """Empty if the thread is in none, or in one that is not listed above."""
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +62,21 @@ class Wait:
     """How often the thread has gone to sleep. While it stays the same, so does the wait."""
 
 
+def system_call(tid: int) -> SystemCall | None:
+    """Where a thread sleeps in the kernel. None if it is running, ready to, or cannot be read."""
+    with suppress(OSError, ValueError):
+        words = Path(f"/proc/{tid}/task/{tid}/syscall").read_text().split()
+        number, *arguments, sp, pc = (int(word, 0) for word in words)
+        return SystemCall(_NAMES.get(number, ""), tuple(arguments), sp, pc)
+    return None
+
+
 def wait_of(tid: int) -> Wait | None:
     """None if the thread runs, will wake by itself, or cannot be read."""
-    with suppress(OSError, ValueError, TypeError):
-        number, *words = Path(f"/proc/{tid}/task/{tid}/syscall").read_text().split()
-        call = _CALLS.get(int(number))
-        first, second, third, fourth = (int(word, 16) for word in words[:4])
+    if not ((found := system_call(tid)) and found.name):
+        return None
+    with suppress(OSError, ValueError):
+        call, (first, second, third, fourth) = found.name, found.arguments[:4]
         sleeps = int(_SWITCHES.findall(Path(f"/proc/{tid}/task/{tid}/status").read_bytes())[0])
         if call == "futex" and second & _FUTEX_COMMAND in _FUTEX_WAITS:
             if fourth:
@@ -60,7 +88,7 @@ def wait_of(tid: int) -> Wait | None:
             return Wait("child", second if first == _P_PID else None, sleeps)
         if call == "read":
             return Wait("pipe" if os.readlink(f"/proc/{tid}/fd/{first}").startswith("pipe:") else "other", None, sleeps)
-        if call == "epoll" and _as_int(fourth) < 0:
+        if call in ("epoll_wait", "epoll_pwait") and _as_int(fourth) < 0:
             return Wait("lock" if _watches_only_wakeups(tid, first) else "other", None, sleeps)
         if (call == "poll" and _as_int(third) < 0) or (call == "ppoll" and not third):
             return Wait("other", None, sleeps)
