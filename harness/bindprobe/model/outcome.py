@@ -6,7 +6,7 @@ A new field needs a default, and an existing one keeps its name and meaning.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
@@ -373,3 +373,22 @@ class Outcome:
     possible_bug: KnownBug | None = None
     """A reproducer that a log resembles, on too little evidence for `known_bug`. A note says what is missing."""
     failed_allocation: FailedAllocation | None = None
+
+    def with_notes(self, *notes: str) -> Outcome:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_frames(self, change: Callable[[Frame], Frame]) -> Outcome:
+        """With a change made to the culprit, and to each frame of its threads, its story and its leaks."""
+        return replace(
+            self,
+            frames=tuple(map(change, self.frames)),
+            culprit=self.culprit and change(self.culprit),
+            threads=tuple(replace(each, frames=tuple(map(change, each.frames))) for each in self.threads),
+            story=tuple(replace(each, frames=tuple(map(change, each.frames))) for each in self.story),
+            leaks=tuple(replace(each, frames=tuple(map(change, each.frames))) for each in self.leaks),
+        )
+
+    def with_output(self, change: Callable[[str], str]) -> Outcome:
+        """With a change made to everything that the case said."""
+        message, stdout, stderr = (text and change(text) for text in (self.message, self.stdout, self.stderr))
+        return replace(self, message=message, stdout=stdout, stderr=stderr)
