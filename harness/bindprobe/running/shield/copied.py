@@ -120,16 +120,11 @@ class Copied(Instrument):
 
         frames = stack(outcome.frames)
         lines = (frame.line for frame in frames if script and frame.kind != "native" and frame.file == script.path)
-        said = (outcome.message, outcome.stdout, outcome.stderr)
-        message, stdout, stderr = (text and text.replace(copy, os.fspath(self._base).rstrip("/")) for text in said)
         return replace(
-            outcome,
+            outcome.with_output(lambda text: text.replace(copy, os.fspath(self._base).rstrip("/"))),
             frames=frames,
             threads=tuple(replace(thread, frames=stack(thread.frames)) for thread in outcome.threads),
             line=next(lines, outcome.line),
-            message=message,
-            stdout=stdout,
-            stderr=stderr,
         )
 
 
