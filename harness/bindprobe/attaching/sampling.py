@@ -18,6 +18,7 @@ from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Frame, Thread
 from bindprobe.running.jvm import hotspot
 from bindprobe.running.linux.stacks import merged
+from bindprobe.running.linux.waits import system_call
 from bindprobe.running.python.python_frames import living_python_threads
 
 _MAX_COUNTERS = 256
@@ -126,7 +127,7 @@ class WatchedProcess:
         return {}
 
     def _native_stack(self, unwinder: LiveUnwinder, tid: int) -> Stack:
-        if wait := tasks.wait(tid):
+        if wait := system_call(tid):
             return unwinder.of_sleeping(tid, wait)
         try:
             return unwinder.of_running(tid)

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from io import BufferedIOBase
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 from bindprobe.conflicts import elf
 from bindprobe.conflicts.findings import is_native
@@ -68,7 +69,7 @@ class JarResource:
     @cached_property
     def digest(self) -> str:
         with self.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
 
     @cached_property
     def elf(self) -> elf.Elf | None:
