@@ -3,7 +3,7 @@
 A quick run is a fork of a process that has already done the imports, or a thread in a warm JVM. It can differ from a
 real run, so a search tries its candidates quickly and confirms what it reports with a fresh run:
 
-    with Runner(case, check, setup="import numpy") as runner:
+    with Runner(case, check, setup="import ctypes") as runner:
         if runner.quick(text).verdict is Verdict.CRASH:
             outcome = runner.fresh(text)
 
