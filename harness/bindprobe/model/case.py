@@ -6,7 +6,7 @@ import math
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -114,6 +114,10 @@ class Case:
         if self.given:
             return self.given.name or shlex.join(self.given.words)
         return os.fspath(self.script) if self.script else shlex.join(self.args)
+
+    def with_instruments(self, *instruments: Instrument) -> Case:
+        """They come after those that it has."""
+        return replace(self, instruments=(*self.instruments, *instruments))
 
     def flags(self) -> list[str]:
         """The command-line options that ask for this environment and these limits."""
