@@ -253,7 +253,7 @@ def how_it_ended(outcome: Outcome) -> str:
 
 
 def noted(outcome: Outcome, note: str) -> Outcome:
-    return replace(outcome, notes=(*outcome.notes, note))
+    return outcome.with_notes(note)
 
 
 def unchecked(outcome: Outcome, reason: str) -> Outcome:

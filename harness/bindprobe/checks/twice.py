@@ -60,7 +60,7 @@ class Twice(Check):
         with WatchedWorkplace(self.leave_out) as place:
             first = place.run(sides[0].case)
             if first.verdict in (Verdict.CRASH, Verdict.UNCHECKED):
-                return replace(first, notes=(*first.notes, FIRST_RUN))
+                return first.with_notes(FIRST_RUN)
             if first.verdict is not Verdict.OK:  # It may only need something that the real home has.
                 how = ": ".join(filter(None, [first.exception or first.verdict, first.message]))
                 return unchecked(sides[0].case, f"The first run, in a clean folder and home, did not pass. {how}")
@@ -84,4 +84,4 @@ FIRST_RUN = "This was the first run, in a clean folder and home."
 
 def as_second(outcome: Outcome, written: Sequence[str]) -> Outcome:
     note = f"This was the second run. The first passed, and left {listed(written, 6) if written else 'no files'}."
-    return replace(outcome, notes=(*outcome.notes, note))
+    return outcome.with_notes(note)

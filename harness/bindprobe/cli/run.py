@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,4 +65,4 @@ def _offering_to_go_on(outcome: Outcome) -> Outcome:
     if not any(note.startswith(IN_CHILD) for note in outcome.notes):
         return outcome
     offer = "The case was ended there. With `--keep-going` it goes on, and each crash is reported."
-    return replace(outcome, notes=(*outcome.notes, offer))
+    return outcome.with_notes(offer)

@@ -29,9 +29,9 @@ def with_values(diagnosis: Diagnosis, outcome: Outcome) -> Outcome:
         native = tuple(takewhile(lambda frame: frame.kind == "native", again.frames))
         outcome = with_details_of(replace(again, frames=native), outcome)
         if any(frame.variables for frame in outcome.frames):
-            return replace(outcome, notes=(*outcome.notes, _FROM_ORIGINAL))
+            return outcome.with_notes(_FROM_ORIGINAL)
         return outcome
-    return replace(outcome, notes=(*outcome.notes, _MISSING))
+    return outcome.with_notes(_MISSING)
 
 
 def _again(diagnosis: Diagnosis, case: Case, known: Outcome) -> Outcome | None:

@@ -123,10 +123,10 @@ class KnownCrashes:
         strength, bug = max(fitting, key=lambda pair: (pair[0], bool(pair[1].fixed_in), bool(pair[1].url)))
         if strength is _Fit.CHECK_ALONE:
             note = f"It fails a check as {bug.name} ({bug.title}) does, but its stack is not the one recorded there."
-            return replace(outcome, notes=(*outcome.notes, note))
+            return outcome.with_notes(note)
         if strength is _Fit.COMMON_WORDS:
             note = f"Its last words are those of {bug.name} ({bug.title}), but other bugs end in them too."
-            return replace(outcome, notes=(*outcome.notes, note))
+            return outcome.with_notes(note)
         others = sorted({other.name for level, other in fitting if level == strength} - {bug.name})
         notes = [f"It fits {listed(others, 3)} as well."] if others else []
         if found.is_failed_check and not callers[bug]:

@@ -89,7 +89,7 @@ def with_sanitizer_required(bug: Expect, case: Case, outcome: Outcome) -> Outcom
     # These have the runtime linked in, and a clean run does not show it.
     if wanted == "undefined" or not case.script or is_sanitized_program(str(interpreter(case.environment)), None):
         note = f"The pass counts only if the build has -fsanitize={wanted}, which could not be seen."
-        return replace(outcome, notes=(*outcome.notes, note))
+        return outcome.with_notes(note)
     message = (
         f"It passed, but the bug was seen with -fsanitize={wanted}, which this build lacks. "
         "Build with that or, to accept any pass, take `sanitizer` out of the manifest."

@@ -41,7 +41,7 @@ def judged(replay: Replay) -> Outcome:
         outcome = fixes.with_sanitizer_required(replay.bug, replay.case, outcome)
     found = differences(expected, outcome)
     if replay.bug and _is_fixed_by_raising(replay, outcome):
-        found, outcome = (), replace(outcome, notes=(*outcome.notes, fixes.taken_for_the_fix(outcome)))
+        found, outcome = (), outcome.with_notes(fixes.taken_for_the_fix(outcome))
     elif replay.bug and outcome.verdict.is_finding:
         found = (fixes.why_not_fixed(replay.bug, outcome),)
     if reason := why_unchecked(expected, outcome):

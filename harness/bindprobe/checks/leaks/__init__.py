@@ -113,7 +113,7 @@ class Leaks(Check):
         for result in ending.recorded("measured"):
             if function != self.function:
                 note = f"There is no `{language.declaration(self.function)}`, so each call is one of `{function}`."
-                outcome = replace(outcome, notes=(*outcome.notes, note))
+                outcome = outcome.with_notes(note)
             return judged(outcome, result)
         if outcome.verdict is not Verdict.OK:
             return outcome

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.experiments.guard import KIND_OF_MISUSE, NAME_OF_MISUSE
 from bindprobe.diagnosis.state import Diagnosis
@@ -28,7 +26,7 @@ class ReadSanitizer(Experiment):
         own = diagnosis.outcome
         tool = _TOOLS[own.sanitizer or ""]
         if diagnosis.package:
-            diagnosis.outcome = replace(own, notes=(*own.notes, _OTHER_BUILDS))
+            diagnosis.outcome = own.with_notes(_OTHER_BUILDS)
         kind = _KINDS.get(own.cause)
         if own.cause == "undefined-behaviour" and "out of bounds for type" in (own.message or ""):
             kind = "overflow"

@@ -147,7 +147,7 @@ class _Protocol:
             "This test ran in a fork, which lacks the threads that pytest's process had started, and it may be waiting "
             "for one of them. Plain `--bindprobe` does not fork."
         )
-        return replace(outcome, notes=(*outcome.notes, note))
+        return outcome.with_notes(note)
 
     def _tear_down_here(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """What earlier tests have set up in this process, and the next test does not need."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -115,7 +114,7 @@ class Investigation:
 
 
 def _noted(outcome: Outcome, *notes: str) -> Outcome:
-    return replace(outcome, notes=(*outcome.notes, *notes))
+    return outcome.with_notes(*notes)
 
 
 def _as_part_of(test: Begun, event: Event) -> Event:
