@@ -59,10 +59,7 @@ class Diff(Check):
                 "The reference engine runs Python. Name a Python --twin of this case, or a release --against."
             )
         masks_errors = case.environment.reference != other.environment.reference
-        return [
-            replace(side, instruments=(*side.instruments, Printing(masks_errors=masks_errors)))
-            for side in (case, other)
-        ]
+        return [side.with_instruments(Printing(masks_errors=masks_errors)) for side in (case, other)]
 
     def judge(self, sides: Sequence[Side]) -> Outcome:
         target, other = (ComparedSide(side.case, partial(printed_run, side)) for side in sides)

@@ -32,7 +32,7 @@ def run_to_the_end(check: Check, case: Case, repeat: int, core: Path | None) -> 
         raise UsageError("--keep-going is for one run, plain or on the guard, and without --repeat or --core.")
     collector = KeepGoing()
     case = cases.accepted(case, finds_tests=False, opens_commands=case.environment.reference)
-    last = run_shown(check.run_as_given, replace(case, instruments=(*case.instruments, collector)))
+    last = run_shown(check.run_as_given, case.with_instruments(collector))
     crashes = [replace(cases.as_given(case, each), rerun=last.rerun) for each in collector.crashes]
     if crashes and last.verdict in (Verdict.OK, Verdict.ERROR) and not last.exception:
         return crashes, [f"The case went on to its end, and exited with status {last.exit_code}."]

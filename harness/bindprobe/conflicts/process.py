@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.conflicts.bindings import Binding, bindings_in, captures
@@ -63,7 +62,7 @@ def examine_process(case: Case, installation: Installation | None = None) -> Doc
     """With the installation of a Python script, the symbols that cross its packages are examined too."""
     provider_of: ProviderOf = installation.provider if installation else without_owner
     log = _LoaderLog(logs_bindings=installation is not None)
-    outcome = run_case(replace(case, instruments=(*case.instruments, log)))
+    outcome = run_case(case.with_instruments(log))
     if outcome.verdict is Verdict.UNCHECKED or not any(log.processes):
         return DoctorFindings([unchecked(case.source, outcome.message or "The dynamic loader logged nothing.")])
     loader = Loader(log.program, os.environ)

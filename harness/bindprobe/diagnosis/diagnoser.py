@@ -88,7 +88,7 @@ def diagnose_case(
     log.info("Running the script")
     interpreter(case.environment)  # The time that it takes to build the environment is not counted.
     deadline = time.monotonic() + seconds
-    case = replace(case, instruments=(*case.instruments, EndAtDeadlock()))
+    case = case.with_instruments(EndAtDeadlock())
     recorder = OpenRecorder(case)
     with closing(OpenWatch(watched)) as watch:
         seen = observe(recorder.watched, check, seconds)

@@ -140,7 +140,7 @@ def _fault_in_replay(folder: Path, is_short: bool, bundle: Bundle | None, diagno
             case = shielded(case, also=diagnosis.own.roots if diagnosis.own else ())
             if is_short:
                 case = contained(shielded(case), is_sandboxed=diagnosis.is_sandboxed, mentions="")
-            case = replace(case, instruments=(*case.instruments, *([bundle.hidden] if bundle else [])))
+            case = case.with_instruments(*([bundle.hidden] if bundle else []))
             outcome = _replayed(replace(replay, case=case), diagnosis)
         assert outcome.expectation
         if not outcome.expectation.holds:

@@ -41,7 +41,7 @@ class Control:
 
 
 def adding(instrument: Instrument) -> Callable[[Case], Case]:
-    return lambda case: replace(case, instruments=(*case.instruments, instrument))
+    return lambda case: case.with_instruments(instrument)
 
 
 def moving_to(environment: Environment) -> Callable[[Case], Case]:

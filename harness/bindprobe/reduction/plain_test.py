@@ -32,7 +32,7 @@ def as_plain_script(task: Task) -> Simpler | str | None:
     if not (case.script and case.given and case.given.kind == "tests" and case.text is None):
         return None
     recorder = StepRecorder()
-    if not _failure(replace(case, instruments=(*case.instruments, recorder)), task):
+    if not _failure(case.with_instruments(recorder), task):
         return f"The tests did not fail alike while their steps were recorded, {_STAYS}"
     try:
         texts = list(dict.fromkeys(_scripts(recorder.steps, case.script.parent)))

@@ -88,7 +88,7 @@ class Seeder:
             packages = self._judge.failure.reader.packages_to_seed(text)
             search = _SeedFunctionSearch([name for name in packages if name != "random"])
             if search.imported:
-                case = replace(self._case, instruments=(*self._case.instruments, search))
+                case = self._case.with_instruments(search)
                 Runner(case, Plain()).fresh(self._setup, seconds=max(self._judge.trials.seconds_left, 1))
             self._functions = ["random.seed", *search.found] if packages else []
         return self._functions

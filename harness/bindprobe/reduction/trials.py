@@ -28,7 +28,7 @@ class Trials:
     """
 
     def __init__(self, make_runner: Callable[[Case], Runner], case: Case, jobs: int, usual_seconds: float) -> None:
-        case = replace(case, instruments=(*case.instruments, _OwnSource()))
+        case = case.with_instruments(_OwnSource())
         self.runners = [make_runner(case) for _ in range(jobs)]
         self.timeout = self.patience = self.limit = case.timeout
         self.deadline = math.inf

@@ -25,7 +25,7 @@ def contained(case: Case, *, is_sandboxed: bool = True, mentions: str | None = N
     case = replace(case, instruments=tuple(each for each in case.instruments if not isinstance(each, _Containment)))
     if mentions is not None:
         case = shield.for_sandbox(case)
-    return replace(case, instruments=(*case.instruments, _Containment(is_sandboxed, mentions is not None)))
+    return case.with_instruments(_Containment(is_sandboxed, mentions is not None))
 
 
 def require_sandbox() -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.model.case import Case, Instrument
@@ -23,7 +22,7 @@ class OpenRecorder(Instrument):
 
     def __init__(self, case: Case) -> None:
         self._case, self._runs = case, 0
-        self.watched = replace(case, instruments=(*case.instruments, self))
+        self.watched = case.with_instruments(self)
         self.read: set[Path] = set()
         """What was opened for what it held before the run."""
         self.written: set[Path] = set()

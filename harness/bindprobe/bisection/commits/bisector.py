@@ -115,7 +115,7 @@ def _for_comparing(case: Case, check: Diff, builder: CommitBuilder) -> tuple[Cas
     replaced = set(map(name_of, check.against))
     others = [each for each in case.environment.requirements if name_of(each) not in replaced]
     preferring = PreferInstalled(tuple(sorted(builder.modules_in_checkout())))
-    return replace(case, instruments=(*case.instruments, preferring)), replace(check, against=(*check.against, *others))
+    return case.with_instruments(preferring), replace(check, against=(*check.against, *others))
 
 
 def _find_bad(judge: Judge, line: list[str], tries: int, tries_for_a_rare_bug: int) -> str:

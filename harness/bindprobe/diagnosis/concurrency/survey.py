@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,6 @@ class Survey(Instrument):
 
 def surveyed(case: Case, check: Check, seconds: float) -> Survey:
     survey = Survey()
-    outcome = Runner(replace(case, instruments=(*case.instruments, survey)), check).fresh(seconds=seconds)
+    outcome = Runner(case.with_instruments(survey), check).fresh(seconds=seconds)
     survey.has_failed = outcome.verdict.is_finding
     return survey

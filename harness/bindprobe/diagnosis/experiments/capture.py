@@ -35,14 +35,14 @@ class CaptureValues(Experiment):
         return reason_not_to_capture(diagnosis.case, Observation(diagnosis.check, diagnosis.outcome))
 
     def run(self, diagnosis: Diagnosis) -> str:
-        case = diagnosis.case = replace(diagnosis.case, instruments=(*diagnosis.case.instruments, CaptureTried()))
+        case = diagnosis.case = diagnosis.case.with_instruments(CaptureTried())
         seen = Observation(diagnosis.check, diagnosis.outcome)
         task = Task(case, seen, diagnosis.is_sandboxed, diagnosis.deadline)
         result = capture(task, case)
         if isinstance(result, str):
             return result
         diagnosis.slow_original = diagnosis.outcome
-        captured = replace(result.case, instruments=(*result.case.instruments, _CapturedFiles(result.files)))
+        captured = result.case.with_instruments(_CapturedFiles(result.files))
         diagnosis.case = task.contained(captured, result.files)
         diagnosis.outcome = diagnosis.reduced = replace(result.outcome, notes=(result.note, *result.outcome.notes))
         diagnosis.failures = [diagnosis.outcome]

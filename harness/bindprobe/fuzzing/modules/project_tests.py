@@ -92,7 +92,7 @@ def _runs(
     done = 0
     for _ in range(_MAX_PROCESSES):
         hook = RecordingHook(_HOOK, options | {"done": done})
-        hooked = replace(case, instruments=(*case.instruments, hook))
+        hooked = case.with_instruments(hook)
         yield Runner(contained(hooked, is_sandboxed=is_sandboxed, mentions=""), PLAIN).fresh(), hook.records
         kinds = Counter(kind for kind, _ in hook.records)
         if kinds["imported"] and not kinds["collected"] and _NO_PLUGINS not in case.variables:
