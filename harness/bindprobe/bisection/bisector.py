@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from bindprobe.bisection.comparison import is_load_failure, may_lack_something, reason_of, shows
+from bindprobe.bisection.comparison import (
+    MAY_BE_HIDDEN,
+    is_load_failure,
+    may_hide,
+    may_lack_something,
+    reason_of,
+    shows,
+)
 from bindprobe.bisection.rate import measured
 from bindprobe.bisection.timeline import NEEDS_SDISTS, NO_DEPENDENCY_WHEEL, NO_FILE, NO_WHEEL, Timeline
 from bindprobe.bisection.trials import ReleaseTester, ReleaseTrial
@@ -252,15 +259,11 @@ class _Bisector:
             return "bad"
         if is_refusal(self._known, outcome):
             return "good" if self._is_right_to_refuse(place, outcome, may_run) else "skipped"
-        return "good" if outcome.verdict is Verdict.OK and not self._may_hide_the_bug(outcome) else "skipped"
+        return "good" if outcome.verdict is Verdict.OK and not may_hide(self._known, outcome) else "skipped"
 
     def _shows(self, outcome: Outcome) -> bool:
         """A race dies in many ways, so any that the case has been seen to die in counts."""
         return any(shows(known, outcome) for known in (self._known, *self._request.known))
-
-    def _may_hide_the_bug(self, outcome: Outcome) -> bool:
-        """Without ptrace, a run seems to pass when the crash has only moved into a child process."""
-        return self._known.verdict is Verdict.CRASH and outcome.verdict is Verdict.OK and "verdict" in outcome.unseen
 
     def _is_right_to_refuse(self, place: int, outcome: Outcome, may_run: bool) -> bool:
         """An old release may only lack the feature, so it must raise what the fix does."""
@@ -277,13 +280,9 @@ class _Bisector:
         return not (newest and (self._shows(newest) or newest.verdict is Verdict.OK))
 
     def _is_unrelated(self, refusal: Outcome, may_run: bool) -> bool:
-        """Whether the bad release fails just as well without the statement that a later one refuses."""
         if refusal.line not in self._unrelated and may_run:
-            assert refusal.script
-            text = language_of(refusal.script.path).without_statement(refusal.script.text, refusal.line or 0)
-            outcome = self._tester.run_text(self._tried[self._anchor].environment, text) if text else None
-            is_unknown = outcome and outcome.verdict is Verdict.UNCHECKED
-            self._unrelated[refusal.line] = bool(is_unknown or (outcome and self._shows(outcome)))
+            bad = self._tried[self._anchor].environment
+            self._unrelated[refusal.line] = self._tester.may_fail_without(refusal, bad, self._shows)
         return self._unrelated.get(refusal.line, True)
 
     def _point(self, release: Release) -> BisectedRelease:
@@ -296,8 +295,8 @@ class _Bisector:
             return "skipped", NO_WHEEL if release.has_source else NO_FILE
         place = self._releases.index(release)
         state, outcome = self._state(place), self._outcome(place, may_run=False)
-        if outcome and self._may_hide_the_bug(outcome):
-            return state, "It passed, but without ptrace a crash in its child process cannot be seen."
+        if outcome and may_hide(self._known, outcome):
+            return state, MAY_BE_HIDDEN
         if outcome and state == "skipped":
             return state, NO_DEPENDENCY_WHEEL if _needs_building(outcome) else reason_of(outcome)
         return state, outcome.exception if outcome and state == "good" else None

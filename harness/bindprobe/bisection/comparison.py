@@ -11,6 +11,7 @@ from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.shortening import start_of
 
 DOES_NOT_COMPILE = "The case does not compile against it."
+MAY_BE_HIDDEN = "It passed, but without ptrace a crash in its child process cannot be seen."
 DOES_NOT_RESOLVE = "Maven cannot resolve it."
 _LOADER_WORDS = re.compile(r"undefined symbol|version \S+ not found|static TLS|already (?:registered|defined)")
 
@@ -27,6 +28,11 @@ def shows(known: Outcome, other: Outcome) -> bool:
     if known.verdict is Verdict.MISMATCH and (known.cause, known.exception) != (other.cause, other.exception):
         return False
     return is_same_bug(known, other, Strictness.ANY_BUILD)
+
+
+def may_hide(known: Outcome, other: Outcome) -> bool:
+    """Without ptrace, a run seems to pass when the crash has only moved into a child process."""
+    return known.verdict is Verdict.CRASH and other.verdict is Verdict.OK and "verdict" in other.unseen
 
 
 def is_load_failure(outcome: Outcome) -> bool:

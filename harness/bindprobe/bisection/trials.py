@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -24,7 +24,7 @@ from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.reduction.observation import CANNOT_START
-from bindprobe.running.languages import PackageReleases
+from bindprobe.running.languages import PackageReleases, language_of
 from bindprobe.running.runner import Runner, Side
 from bindprobe.running.supervisor import unchecked
 from bindprobe.running.workplace import Workplace
@@ -84,13 +84,18 @@ class Tester:
         rerun = self.check.command_line(replace(case, timeout=self._timeout))
         return ReleaseTrial(environment, replace(outcome, runs=judged, rerun=rerun))
 
-    def run_text(self, environment: Environment, text: str) -> Outcome:
-        """One run of another script, apart from the trials."""
-        if cases.only_starts_code(self.case):
-            return unchecked(self.case, "Its lines are not those of the text that runs.")
+    def may_fail_without(self, refusal: Outcome, bad: Environment, shows_bug: Callable[[Outcome], bool]) -> bool:
+        """Whether the bad build may fail just as well without the statement that another build refuses."""
+        assert refusal.script
+        text = language_of(refusal.script.path).without_statement(refusal.script.text, refusal.line or 0)
+        if not text:
+            return False
+        if cases.only_starts_code(self.case):  # Its lines are not those of the text that runs.
+            return True
         places: list[Workplace] = []
         try:
-            return self._run_once(replace(self.case, environment=environment, text=text), places)
+            outcome = self._run_once(replace(self.case, environment=bad, text=text), places)
+            return outcome.verdict is Verdict.UNCHECKED or shows_bug(outcome)
         finally:
             for place in places:
                 place.close()

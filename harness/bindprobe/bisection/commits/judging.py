@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from bindprobe.bisection.comparison import reason_of, shows
+from bindprobe.bisection.comparison import MAY_BE_HIDDEN, may_hide, reason_of, shows
 from bindprobe.bisection.rate import measured
 from bindprobe.bisection.trials import ReleaseTrial, Tester, limited_by
 from bindprobe.checks import Check
@@ -19,7 +20,6 @@ from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.model.results import ReleaseState
-from bindprobe.running.languages import language_of
 from bindprobe.running.supervisor import unchecked
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Judge:
         if commit == self._anchor or shows(self.bug, outcome):
             return "bad"
         if outcome.verdict is Verdict.OK:
-            if self.bug.verdict is Verdict.CRASH and "verdict" in outcome.unseen:  # It may have crashed in a child.
+            if may_hide(self.bug, outcome):
                 return "skipped"
             return "good" if (outcome.runs or 0) >= self._tries else "untested"
         return "good" if is_refusal(self.bug, outcome) and self._refuses_the_bug(outcome) else "skipped"
@@ -104,22 +104,17 @@ class Judge:
         if is_at_the_same_line(self.bug, refusal):
             return True
         if refusal.line not in self._is_needed:
-            assert refusal.script and self._anchor
-            bad = self.trials[self._anchor].environment
-            text = language_of(refusal.script.path).without_statement(refusal.script.text, refusal.line or 0)
-            self._is_needed[refusal.line] = True
-            if text:
-                without = self._testing(lambda tester: tester.run_text(bad, text))
-                self._is_needed[refusal.line] = without.verdict is not Verdict.UNCHECKED and not shows(
-                    self.bug, without
-                )
+            assert self._anchor
+            bad, shows_bug = self.trials[self._anchor].environment, partial(shows, self.bug)
+            is_unrelated = self._testing(lambda tester: tester.may_fail_without(refusal, bad, shows_bug))
+            self._is_needed[refusal.line] = not is_unrelated
         return self._is_needed[refusal.line]
 
     def reason(self, commit: str) -> str | None:
         """Why it was skipped or, for a good commit, the exception that it raises instead."""
         state = self.state(commit, may_run=False)
         if state == "skipped" and self.trials[commit].outcome.verdict is Verdict.OK:
-            return "It passed, but without ptrace a crash in its child process cannot be seen."
+            return MAY_BE_HIDDEN
         if state == "skipped":
             return self._words(commit)
         return self.trials[commit].outcome.exception if state == "good" else None
