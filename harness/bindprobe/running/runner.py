@@ -150,6 +150,11 @@ def runs_to_rule_out(failures: int, runs: int) -> int:
     return min(MAX_TRIES, math.ceil(math.log(_RISK_OF_A_MISS) / math.log(1 - rate)))
 
 
+def runs_to_see_again(failure: Outcome) -> int:
+    """How many runs it may take, going by the failure's own counts."""
+    return runs_to_rule_out(failure.failures or 1, failure.runs or 1)
+
+
 def _paired(sides: Sequence[T], texts: Sequence[str]) -> Iterator[tuple[T, str]]:
     for number, side in enumerate(sides):
         yield side, texts[number] if number < len(texts) else texts[0]
