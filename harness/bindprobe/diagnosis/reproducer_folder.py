@@ -26,7 +26,7 @@ from bindprobe.reproducers import gate, manifest, packing, plan, workspace, writ
 from bindprobe.reproducers.plan import Replay
 from bindprobe.running.containment import contained
 from bindprobe.running.languages import language_of
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.running.shield import added_files, shielded
 from bindprobe.shortening import listed
 
@@ -205,7 +205,7 @@ def _like_the_first(diagnosis: Diagnosis) -> list[Outcome]:
 def _tries(diagnosis: Diagnosis) -> int:
     """Enough for the rarer of the two scripts."""
     seen = filter(None, [diagnosis.outcome, diagnosis.reduced])
-    return 2 * max(runs_to_rule_out(each.failures or 1, each.runs or 1) for each in seen)
+    return 2 * max(runs_to_see_again(each) for each in seen)
 
 
 def _expectation(outcome: Outcome, environment: Environment, case: Case, diagnosis: Diagnosis) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.identity.fingerprint import is_same_bug
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Outcome, Verdict
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.running.values.shown import shown, with_details_of
 
 _SECONDS = 10.0
@@ -39,7 +39,7 @@ def _again(diagnosis: Diagnosis, case: Case, known: Outcome) -> Outcome | None:
     deadline = min(diagnosis.deadline, time.monotonic() + _SECONDS + takes)
     runner = Runner(shown(replace(case, no_values=diagnosis.case.no_values)), diagnosis.check)
     limit = max(takes, 1.0) if known.verdict is Verdict.HANG else 2 * takes + _SECONDS
-    for _ in range(runs_to_rule_out(known.failures or 1, known.runs or 1) + 1):
+    for _ in range(runs_to_see_again(known) + 1):
         if time.monotonic() + takes > deadline:
             break
         if is_same_bug(known, again := runner.fresh(seconds=limit)):

@@ -20,7 +20,7 @@ from bindprobe.reduction.reducer import Reduction
 from bindprobe.reproducers import manifest, packing, writing
 from bindprobe.running.languages import language_of
 from bindprobe.running.launching import read_script
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.shortening import listed
 
 _MAX_EMBEDDED_FOR_A_FILE = 2**20
@@ -110,7 +110,7 @@ def _names(files: Mapping[str, bytes]) -> list[str]:
 
 
 def _tries(reduction: Reduction) -> int:
-    return runs_to_rule_out(reduction.outcome.failures or 1, reduction.outcome.runs or 1)
+    return runs_to_see_again(reduction.outcome)
 
 
 def _runs_beside_its_libraries(reduction: Reduction, case: Case, check: Check, is_sandboxed: bool) -> bool:

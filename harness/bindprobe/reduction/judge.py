@@ -17,7 +17,7 @@ from bindprobe.reduction.controls import Control
 from bindprobe.reduction.failure import Failure
 from bindprobe.reduction.rate import Rate
 from bindprobe.reduction.trials import Trials
-from bindprobe.running.runner import MAX_TRIES, Runner, runs_to_rule_out
+from bindprobe.running.runner import MAX_TRIES, Runner, runs_to_rule_out, runs_to_see_again
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ class SameBugJudge:
     def _sample(self, text: str, *, is_whole: bool) -> list[Outcome]:
         first, trials, start = self.failure.first, self.trials, time.monotonic()
         is_rare = (first.runs or 1) > (first.failures or 1)
-        tries = min(MAX_TRIES, max(2 * _SAMPLE_HITS, 3 * runs_to_rule_out(first.failures or 1, first.runs or 1)))
+        tries = min(MAX_TRIES, max(2 * _SAMPLE_HITS, 3 * runs_to_see_again(first)))
         seen: list[Outcome] = []
         hits: list[Outcome] = []
         self.time_outs = 0

@@ -20,7 +20,7 @@ from bindprobe.model.case import Case
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.reduction.task import Simpler, Task
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 
 _MAX_TESTS = 300
 _STAYS = "so the reproducer runs pytest."
@@ -67,7 +67,7 @@ def _failure(case: Case, task: Task) -> Outcome | None:
     seen = task.seen.outcome
     if (left := task.deadline - time.monotonic()) <= 0:
         return None
-    for outcome in Runner(case, task.seen.check).repeat(runs_to_rule_out(seen.failures or 1, seen.runs or 1), left):
+    for outcome in Runner(case, task.seen.check).repeat(runs_to_see_again(seen), left):
         if _is_alike(seen, outcome, task.case):
             return outcome
         if outcome.verdict is Verdict.ERROR:

@@ -20,7 +20,7 @@ from bindprobe.reduction.task import Task
 from bindprobe.reproducers.workspace import moved
 from bindprobe.running.containment import contained
 from bindprobe.running.python.edits import syntax
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.running.shield.copied import Copied
 
 _FIRST_LOOK_AT_A_HANG = 3.0
@@ -94,7 +94,7 @@ class BundleTrials:
     def _failure_of(self, candidate: Bundle) -> Outcome | None:
         first = self._task.seen.outcome
         runner = Runner(self.contained(candidate), self._task.seen.check)
-        tries = 2 * runs_to_rule_out(first.failures or 1, first.runs or 1)
+        tries = 2 * runs_to_see_again(first)
         for attempt in range(tries):
             self.runs += 1
             is_first_look = first.verdict is Verdict.HANG and attempt < tries - 1
