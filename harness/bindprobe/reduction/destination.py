@@ -85,7 +85,7 @@ class Destination:
             ]
 
         expectation = writing.expectation(reduction.outcome, alone)
-        if (tries := _tries(reduction)) > 1:
+        if (tries := runs_to_see_again(reduction.outcome)) > 1:
             expectation["repeat"] = 2 * tries
         heading = {"title": title, **check.manifest_keys(), **writing.gate_keys(reduction.outcome)}
         if self._name != SCRIPT:
@@ -109,13 +109,14 @@ def _names(files: Mapping[str, bytes]) -> list[str]:
     return sorted(name for name in files if not name.endswith("/")) or sorted(files)
 
 
-def _tries(reduction: Reduction) -> int:
-    return runs_to_see_again(reduction.outcome)
-
-
 def _runs_beside_its_libraries(reduction: Reduction, case: Case, check: Check, is_sandboxed: bool) -> bool:
     """Whether it needs only compiled libraries, and finds them when it runs in the place of the original."""
     if not (bundle := reduction.bundle) or bundle.modules or bundle.data:
         return False
     in_place = reducer.prepared(replace(case, text=reduction.text), is_sandboxed=is_sandboxed)
-    return any(map(Failure(reduction.outcome).is_alike, Runner(in_place, check).repeat(2 * _tries(reduction))))
+    return any(
+        map(
+            Failure(reduction.outcome).is_alike,
+            Runner(in_place, check).repeat(2 * runs_to_see_again(reduction.outcome)),
+        )
+    )
