@@ -16,7 +16,7 @@ from bindprobe.environments.python import interpreter
 from bindprobe.files import outputs
 from bindprobe.model.budgets import require_valid_jobs, require_valid_time
 from bindprobe.model.case import Case
-from bindprobe.model.errors import CannotCheck, UsageError
+from bindprobe.model.errors import CannotCheck, DiskFull, UsageError
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.model.results import BisectResult, DiagnoseResult, ReduceResult, Result
 from bindprobe.reduction.observation import CANNOT_START, observe
@@ -81,7 +81,7 @@ def reduce(
             own=own,
             max_embedded=destination.max_embedded,
         )
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit, DiskFull):
         saved = f"The best so far is in {file}. No fresh process has confirmed it."
         log.warning(saved if destination.save_the_best() else "Nothing was written.")
         raise

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NoReturn, TextIO, cast
 
 import click
 
-from bindprobe.model.errors import UsageError
+from bindprobe.model.errors import CannotCheck, UsageError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -35,12 +35,18 @@ def on_github() -> bool:
 
 
 def write(stream: TextIO, text: str) -> None:
-    """A reader that leaves early, as `head` does, changes neither the exit code nor the files written."""
+    """A reader that leaves early, as `head` does, changes neither the exit code nor the files written.
+
+    Nor does a full disk under stderr. Under stdout, where the results go, it raises CannotCheck.
+    """
     try:
         stream.write(text)
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        file = os.path.realpath("/proc/self/fd/1") if sys.platform == "linux" else "standard output"
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream.fileno() == 1 and not isinstance(error, BrokenPipeError):
+            raise CannotCheck(f"Cannot write the results to {file}: {error.strerror}.") from error
 
 
 class _ConsoleStream:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import permutations
@@ -14,6 +13,7 @@ from bindprobe.conflicts import jars
 from bindprobe.conflicts.findings import DoctorFindings, conflict, counted, is_renamed, listing, unchecked
 from bindprobe.conflicts.jars import Jar, JarResource, NestedJars
 from bindprobe.conflicts.platforms import is_for_this_machine
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.identity.symbols import base_name, function_name, library_stem
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Hint, Outcome
@@ -26,8 +26,8 @@ def examine_classpath(classpath: str) -> DoctorFindings:
     present = [entry for entry in entries if entry.exists()]
     if not present:
         raise UsageError(f"Nothing on the class path {classpath!r} exists.")
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as folder:
-        findings = _examine(present, NestedJars(Path(folder)))
+    with TemporaryFolder() as folder:
+        findings = _examine(present, NestedJars(folder))
     if absent := [str(entry) for entry in entries if entry not in present]:
         findings.notes.append(f"On the class path, but not there: {listing(absent)}.")
     return findings

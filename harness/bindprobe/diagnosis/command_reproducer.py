@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -38,12 +37,10 @@ class WriteCommandReproducer(Experiment):
 
     def run(self, diagnosis: Diagnosis) -> str:
         home = working_folder(diagnosis.case)
-        self._folder.parent.mkdir(parents=True, exist_ok=True)
         fault = None
         for chosen in self._choices(diagnosis, home):
             files = _within_the_limit(chosen, home)
-            with tempfile.TemporaryDirectory(prefix=".bindprobe-", dir=self._folder.parent) as scratch:
-                draft = Path(scratch)
+            with outputs.draft_folder(self._folder) as draft:
                 for file in files:
                     _copy(file, draft / file.relative_to(home))
                 write_text(draft / manifest.NAME, self._manifest(diagnosis, home))

@@ -10,21 +10,23 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
+import re
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import platformdirs
 
+from bindprobe.files import space, temporary
 from bindprobe.model.errors import CannotCheck
 
 _LABEL = "bindprobe-label.txt"
 _DIGITS = 20
+_ENTRY_OR_DRAFT = re.compile(rf"([0-9a-f]{{{_DIGITS}}})(?:\.draft-\w+)?")
 _in_use: dict[Path, IO[bytes]] = {}
 
 
@@ -57,9 +59,11 @@ def obtain(
         if not (path / proof).exists():
             with _locked(path.with_suffix(".build")):
                 if not (path / proof).exists():
-                    (_build if is_movable else _build_in_place)(path, label, build)
+                    _discard_unfinished()
+                    _build(path, label, build, is_movable=is_movable)
         os.utime(path)
     except OSError as error:
+        space.raise_if_full(error, root())
         raise CannotCheck(f"Cannot use the cache: {error}. Set BINDPROBE_CACHE to a writable folder.") from error
     return path
 
@@ -108,26 +112,32 @@ def _lock(handle: IO[bytes], shared: bool, wait: bool) -> None:
         raise OSError(f"{handle.name} cannot be locked: {error}") from error
 
 
-def _build(path: Path, label: str, build: Callable[[Path], None]) -> None:
+def _build(path: Path, label: str, build: Callable[[Path], None], *, is_movable: bool) -> None:
     _discard(path)
-    draft = _draft(path)
+    folder = _draft(path) if is_movable else path
+    folder.mkdir(exist_ok=True)
     try:
-        build(draft)
-        (draft / _LABEL).write_text(label, "utf-8")
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _build_in_place(path: Path, label: str, build: Callable[[Path], None]) -> None:
-    _discard(path)
-    path.mkdir()
-    try:
-        build(path)
-    except BaseException:
-        _discard(path)
+        build(folder)
+        (folder / _LABEL).write_text(label, "utf-8")
+        folder.rename(path)
+    except BaseException as error:
+        try:
+            if isinstance(error, CannotCheck):  # Not every tool says why it failed.
+                space.require_room(folder.parent)
+        finally:
+            _discard(path)
         raise
-    (path / _LABEL).write_text(label, "utf-8")
+
+
+def _discard_unfinished() -> None:
+    """Remove what killed builds have left of other entries."""
+    names = set(os.listdir(root()))
+    for name in {match[1] for match in map(_ENTRY_OR_DRAFT.fullmatch, names) if match}:
+        path = root() / name
+        if f"{name}.build" in names and not (path / _LABEL).exists():
+            with suppress(BlockingIOError), _locked(path.with_suffix(".build"), wait=False):
+                if not (path / _LABEL).exists():
+                    _discard(path)
 
 
 def _draft(path: Path) -> Path:
@@ -138,4 +148,4 @@ def _discard(path: Path) -> None:
     if path.exists():
         path.rename(_draft(path))  # An interrupted removal must not leave half an entry under the real name.
     for draft in path.parent.glob(f"{path.name}.draft-*"):
-        shutil.rmtree(draft, ignore_errors=True)
+        temporary.remove(draft)

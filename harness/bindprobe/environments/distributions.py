@@ -7,13 +7,13 @@ import csv
 import json
 import os
 import subprocess
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.errors import CannotCheck
 from bindprobe.shortening import end_of
 
@@ -93,9 +93,9 @@ class InstalledPackages:
 
 def _describe(python: Path, variables: Mapping[str, str]) -> dict[str, list[str]]:
     variables = {**variables, "LSAN_OPTIONS": "detect_leaks=0"}  # or, under ASan, CPython's leaks would fail it
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as scratch:
+    with TemporaryFolder() as scratch:
         # Not through standard output, where start-up hooks may print.
-        answer = Path(scratch, "answer.json")
+        answer = scratch / "answer.json"
         command: list[str | Path] = [python, "-B", Path(__file__).with_name("target") / "describe.py", answer]
         try:
             done = subprocess.run(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bindprobe.environments.tools import TIME_LIMIT
+from bindprobe.environments.tools import run_tethered
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.shortening import end_of
 
@@ -31,17 +32,9 @@ def without_locations(variables: Mapping[str, str]) -> dict[str, str]:
 
 def git(folder: Path, *words: str | Path) -> str:
     command = ["git", "-C", folder, *(word for each in _SETTINGS for word in ("-c", each)), *words]
-    try:
-        done = subprocess.run(
-            command,
-            env=without_locations(os.environ),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIME_LIMIT,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise CannotCheck(f"git could not be run: {error}") from error
+    if not shutil.which("git"):
+        raise CannotCheck("git could not be run: it is not on the PATH.")
+    done = run_tethered(command, without_locations(os.environ), stderr=subprocess.PIPE)
     if done.returncode:
         raise GitFailed(f"git {words[0]}: {end_of(done.stderr.decode(errors='replace').strip(), 500)}")
     return os.fsdecode(done.stdout).removesuffix("\n")

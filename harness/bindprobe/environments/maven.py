@@ -7,13 +7,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bindprobe.environments import cache, jdk
 from bindprobe.environments.tools import run_tool
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.shortening import end_of
@@ -126,9 +126,9 @@ def published_versions(group: str, name: str) -> list[str]:
     """
     log.info("Listing the releases of %s:%s", group, name)
     parent = f"<groupId>{group}</groupId><artifactId>{name}</artifactId><version>{_NO_VERSION}</version><relativePath/>"
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as folder:
+    with TemporaryFolder() as folder:
         try:
-            output = _run_maven(Path(folder), f"<parent>{parent}</parent>", ["-X", "-U", "validate"])
+            output = _run_maven(folder, f"<parent>{parent}</parent>", ["-X", "-U", "validate"])
         except subprocess.CalledProcessError as error:
             output = error.output
     local = re.search(r"Using local repository at (.+)", output)

@@ -6,12 +6,12 @@ import logging
 import os
 import re
 import subprocess
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.environments import cache, git, index, requirements
 from bindprobe.environments.tools import run_tool
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck
 from bindprobe.shortening import end_of
@@ -73,11 +73,11 @@ def declared_requirements(environment: Environment, pin: str) -> list[str]:
 
     from bindprobe.environments.python import base_interpreter
 
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as folder:
-        options = ["--no-deps", "--link-mode=symlink", "--target", folder]
+    with TemporaryFolder() as folder:
+        options = ["--no-deps", "--link-mode=symlink", "--target", str(folder)]
         options += ["--python", _request(base_interpreter(environment.python))]
         _install([*options, "--", pin], pin, index.settings(), wheels_only=environment.wheels_only)
-        return [each for found in metadata.distributions(path=[folder]) for each in found.requires or ()]
+        return [each for found in metadata.distributions(path=[str(folder)]) for each in found.requires or ()]
 
 
 def _interpreter_identity(base: str) -> object:
@@ -131,8 +131,7 @@ def _uv(arguments: list[str], settings: index.IndexSettings) -> None:
     import tomli_w
     from uv import find_uv_bin
 
-    with tempfile.NamedTemporaryFile(prefix="bindprobe-", suffix=".toml") as config:
-        tomli_w.dump(settings.table, config.file)
-        config.flush()
-        command = [find_uv_bin(), "--quiet", "--color=never", "--config-file", config.name, *arguments]
+    with TemporaryFolder() as folder:
+        (config := folder / "uv.toml").write_text(tomli_w.dumps(settings.table), "utf-8")
+        command = [find_uv_bin(), "--quiet", "--color=never", "--config-file", str(config), *arguments]
         run_tool(command, settings.variables | {"PATH": _search_path()}, inherit=False)

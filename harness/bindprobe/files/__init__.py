@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import webencodings
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.errors import CannotCheck, UsageError
 
 
@@ -28,26 +30,24 @@ def decoded(data: bytes) -> tuple[str, str]:
     return text.replace("\r\n", "\n").replace("\r", "\n"), encoding.name
 
 
-def draft_for(path: Path) -> Path:
-    """A name beside `path` that no other thread or process has."""
-    return path.with_name(f".bindprobe-{os.urandom(8).hex()}.tmp")
+@contextmanager
+def draft_for(path: Path) -> Iterator[Path]:
+    """Where to write a file that will then be renamed to `path`. Its folder is made if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryFolder(path.parent) as drafts:
+        yield drafts / "draft"
 
 
 def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, making its folder if need be. For names that bindprobe chooses, see `outputs`."""
-    special = path.exists() and not path.is_file()  # such as /dev/stdout
-    path = path if special else path.resolve()
-    draft = path if special else draft_for(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_text(text, "utf-8", "backslashreplace")
+            return
+        with draft_for(path := path.resolve()) as draft:
             draft.write_text(text, "utf-8", "backslashreplace")
-            if not special:
-                if path.exists():
-                    shutil.copymode(path, draft)
-                draft.replace(path)
-        finally:
-            if not special:
-                draft.unlink(missing_ok=True)
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
     except OSError as error:
         raise CannotCheck(f"Cannot write {path}: {error.strerror}.") from error

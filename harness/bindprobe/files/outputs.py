@@ -15,13 +15,14 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from bindprobe.files import draft_for, write_text
+from bindprobe.files import draft_for
+from bindprobe.files.temporary import TemporaryFolder, clear_abandoned
 from bindprobe.model.errors import CannotCheck
 
 log = logging.getLogger(__name__)
@@ -40,18 +41,14 @@ def write_document(path: Path, text: str, tell: Tell = log.warning, in_use: Coll
         taken, path = path, path.with_suffix(f".bindprobe{path.suffix}")
         tell(f"Wrote {path} and left your {taken} in place, since the case may read it.")
     content = (text.removesuffix("\n") + "\n").encode("utf-8", "backslashreplace")
-    draft = draft_for(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with draft_for(path) as draft:
             draft.write_bytes(content + _stamp(content).encode())  # First, so that a full disk moves nothing.
             if _is_intact_document(path):
                 shutil.copymode(path, draft)
             elif os.path.lexists(path):
                 move_aside(path, tell)
             draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise CannotCheck(f"Cannot write {path}: {error.strerror}.") from error
     return path
@@ -85,6 +82,18 @@ def _kept_names(path: Path) -> Iterator[Path]:
     yield from (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(2))
 
 
+@contextmanager
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder to fill, and then `install` as `folder`. Raises CannotCheck if something cannot be written."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        clear_abandoned(folder.parent)
+        with TemporaryFolder(folder if folder.is_dir() else folder.parent) as draft:
+            yield draft
+    except OSError as error:
+        raise CannotCheck(f"Cannot write {folder}: {error.strerror or error}.") from error
+
+
 def install(draft: Path, folder: Path, originals: Mapping[str, Path], in_use: Collection[Path]) -> None:
     """Move the entries of `draft` into `folder`, which is on the same file system.
 
@@ -102,24 +111,30 @@ def install(draft: Path, folder: Path, originals: Mapping[str, Path], in_use: Co
     in_the_way = [entry for entry in present if _checksum(entry) != checksums[entry.name]]
     for entry in in_the_way:
         _refuse_to_move(entry, in_use)
-    for entry in spare:
-        if entry.is_dir():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink()
-    for entry in in_the_way:
-        move_aside(entry)
     # An equal file of the user's own is as good, and stays theirs.
-    written = {name: checksum for name, checksum in checksums.items() if not os.path.lexists(folder / name)}
-    for name in written:
-        (draft / name).rename(folder / name)
+    equal = {entry.name for entry in present if entry not in in_the_way}
+    written = {name: checksum for name, checksum in checksums.items() if name not in equal}
     sources = {
         name: os.path.relpath(originals[name].resolve(), folder.resolve()) if name in originals else None
         for name in written
     }
-    reduced = [name for name in written if name in originals and not _is_copy(folder / name, originals[name])]
+    reduced = [name for name in written if name in originals and not _is_copy(draft / name, originals[name])]
     contents = {"format": 1, "sha256": written, "original": sources, "reduced": reduced}
-    write_text(folder / CHECKSUMS, json.dumps(contents, indent=2) + "\n")
+    with TemporaryFolder(folder) as replaced:
+        (replaced / CHECKSUMS).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
+        # From here on there are only renames, in an order that leaves each entry with its checksum after a kill.
+        for entry in sorted(spare, key=_is_manifest, reverse=True):
+            entry.rename(replaced / entry.name)
+        for entry in in_the_way:
+            move_aside(entry)
+        (replaced / CHECKSUMS).replace(folder / CHECKSUMS)
+        for entry in sorted((draft / name for name in written), key=_is_manifest):
+            entry.rename(folder / entry.name)
+
+
+def _is_manifest(entry: Path) -> bool:
+    """It is the first to go and the last to come, so that half a folder is never taken for a reproducer."""
+    return entry.name == "reproducer.toml"
 
 
 def _is_copy(entry: Path, original: Path) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from typing import Literal
 import msgspec
 
 from bindprobe.files import decoded, read_bytes
+from bindprobe.files.temporary import TemporaryFolder, clear_abandoned
 from bindprobe.fuzzing.findings import JAVA_SCRIPT, MISSING_ERROR, PYTHON_SCRIPT, WRONG_NUMBER, Finding, Symptom
 from bindprobe.fuzzing.target.steps import MISUSES, Misuse
 from bindprobe.model.case import Case
@@ -60,6 +60,7 @@ class Corpus:
 
     def __init__(self, folder: Path, name: str, case: Case, *, pins_releases: bool) -> None:
         self._folder, self._name, self._case, self._pins_releases = folder, name, case, pins_releases
+        clear_abandoned(folder)
         self.saved = _load(folder, name)
         """What it held when the search began."""
         self._as_loaded = [replace(finding) for finding in self.saved]  # The search changes those.
@@ -144,8 +145,8 @@ def _write(folder: Path, files: Mapping[str, str]) -> Path:
     corpus = folder.parent
     try:
         corpus.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=corpus) as drafts:
-            (draft := Path(drafts, "finding")).mkdir()
+        with TemporaryFolder(corpus) as drafts:
+            (draft := drafts / "finding").mkdir()
             for name, text in files.items():
                 (draft / name).write_text(text, "utf-8")
             places = chain([folder], (corpus / f"{folder.name}-{number}" for number in count(2)))

@@ -20,6 +20,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.fuzzing.corpus import Corpus
 from bindprobe.fuzzing.findings import Finding, Symptom
 from bindprobe.model.budgets import require_valid_jobs, require_valid_time
@@ -209,7 +210,7 @@ class FuzzLoop(Generic[W, B, F]):
     def run(self) -> None:
         """The clock starts when the workers are ready, since building an environment is extra."""
         with ExitStack() as resources:
-            scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="bindprobe-"))
+            scratch = resources.enter_context(TemporaryFolder())
             pool = resources.enter_context(ThreadPool(self._budget.jobs))
 
             def start_worker(_: int) -> W:

@@ -23,6 +23,18 @@ class CannotCheck(BindprobeError):
     """Something that a check needs is missing, so the code under test was not judged."""
 
 
+class DiskFull(BindprobeError):
+    """A disk or a quota ran out. It is no CannotCheck, which a search would take for one bad release or candidate."""
+
+    def __init__(self, folder: object, reason: str) -> None:
+        super().__init__(folder, reason)
+
+    def __str__(self) -> str:
+        folder, reason = self.args
+        where = f"Cannot write in {folder}" if folder else "A disk is full"
+        return f"{where}: {reason}. Make room there, and run this again."
+
+
 class DoesNotCompile(CannotCheck):
     """A case that javac or scalac refuses. It becomes an `error`, as a syntax error in Python does."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ import msgspec
 import pytest
 
 from bindprobe.files import decoded, read_bytes
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import BindprobeError
@@ -81,11 +81,11 @@ class _Shard(SelfSupervised):
         from bindprobe.pytest_plugin import pools
 
         asked, corpus = self._campaign, self.path.parent / self._campaign.corpus
-        with tempfile.TemporaryDirectory(prefix="bindprobe-") as scratch:
+        with TemporaryFolder() as scratch:
             if corpus.is_dir():
                 shutil.copytree(corpus, scratch, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
             before = set(os.listdir(scratch))
-            pool_file = pool.file_in(Path(scratch), asked.module)
+            pool_file = pool.file_in(scratch, asked.module)
             try:
                 given = pools.fetch(self) if asked.module else []
                 pool.merge_into(pool_file, given)
@@ -101,7 +101,7 @@ class _Shard(SelfSupervised):
                     seconds=asked.time,
                     programs=asked.programs,
                     seed=self._seed,
-                    corpus=Path(scratch),
+                    corpus=scratch,
                     examples=self._beside(asked.examples if asked.module else ()),
                     tests=self._beside(asked.tests),
                     samples=self._beside(asked.samples),
@@ -118,11 +118,11 @@ class _Shard(SelfSupervised):
                 if not name.startswith(".")
             }
         told = deaths.attached(*outcomes)["bindprobe_outcomes"].replace(
-            json.dumps(scratch)[1:-1], json.dumps(os.path.relpath(corpus))[1:-1]
+            json.dumps(str(scratch))[1:-1], json.dumps(os.path.relpath(corpus))[1:-1]
         )
         attach(self, {"bindprobe_outcomes": told, "bindprobe_findings": json.dumps(findings), "bindprobe_pool": added})
         if failures := [plain.details(outcome) for outcome in outcomes if status(outcome) != "passed"]:
-            pytest.fail("\n\n".join(failures).replace(scratch, os.path.relpath(corpus)), pytrace=False)
+            pytest.fail("\n\n".join(failures).replace(str(scratch), os.path.relpath(corpus)), pytrace=False)
 
     def _beside(self, names: str | tuple[str, ...]) -> list[Path]:
         return [self.path.parent / name for name in ([names] if isinstance(names, str) else names)]

@@ -6,7 +6,6 @@ import os
 import pickle
 import shlex
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +15,7 @@ from typing import Any
 import pytest
 
 from bindprobe.checks import Plain
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import UsageError
@@ -143,12 +143,12 @@ def case_of(items: Sequence[pytest.Item], how: Settings, folder: Path) -> Case:
 def start(items: Sequence[pytest.Item], how: Settings) -> Run:
     """Run one test under a check, or some tests under none. Raises BindprobeError."""
     check = how.check or Plain()
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as scratch:
-        case = case_of(items, how, Path(scratch))
+    with TemporaryFolder() as scratch:
+        case = case_of(items, how, scratch)
         if any(side.environment != case.environment for side in check.sides(case)):
             raise UsageError(f"The check `{check.name}` cannot take a test, since it runs in a second environment.")
         outcome = check.run(shown(case))
-        events = list(_read(Path(scratch, "events")))
+        events = list(_read(scratch / "events"))
     unrepeatable = next((event[1] for event in events if event[0] == "unrepeatable"), None)
     return Run(outcome, [event for event in events if event[0] != "unrepeatable"], unrepeatable)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-import tempfile
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
+from bindprobe.files import space
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.messages import Launch, Limits
 from bindprobe.running import session
 
@@ -46,7 +47,10 @@ def restart(guard: Check, memory: int | None) -> NoReturn:
     """An allocator can only be replaced as a process starts."""
     variables = {**os.environ, _OWNER: str(os.getpid())}
     launch = Launch([sys.executable, *sys.orig_argv[1:]], variables, ".", Limits(0, memory))
-    guard.prepare(launch, Path(tempfile.mkdtemp(prefix="bindprobe-")))
+    scratch = TemporaryFolder()
+    with space.writing_in(scratch.path.parent):
+        guard.prepare(launch, scratch.path)
+    scratch.keep_across_exec()
     session.close_all()
     os.execve(sys.executable, launch.command, launch.variables)
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Generator
 from contextlib import suppress
@@ -18,6 +17,7 @@ from typing import Any
 
 import pytest
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.pytest_plugin import LOADED_AT, deaths
 from bindprobe.shortening import listed
 
@@ -34,7 +34,7 @@ class PartialView:
         self._config = config
         self._has_died = False
         self._updates_snapshots = getattr(config.option, "update_snapshots", False)
-        self._folder: Path | None = None
+        self._folder: TemporaryFolder | None = None
         self._copies: dict[Path, Path] = {}
 
     def notice(self, report: pytest.TestReport | pytest.CollectReport) -> None:
@@ -46,7 +46,7 @@ class PartialView:
         options.update({name: value for name, value in _NO_CLEAN_UP.items() if name in options})
         if "disable_unused_snapshots" in options and self._has_snapshots():  # syrupy warns of it even if there are none
             options["disable_unused_snapshots"] = True
-        self._folder = Path(tempfile.mkdtemp(prefix="bindprobe-"))
+        self._folder = TemporaryFolder()
         sys.addaudithook(self._before)
         return (yield)
 
@@ -65,7 +65,7 @@ class PartialView:
             path = Path(os.readlink(f"/proc/self/fd/{descriptor}") if descriptor >= 0 else "", os.fsdecode(name))
             path = path.parent.resolve() / path.name
             if self._belongs_to_project(path) and path not in self._copies:
-                copy = self._folder / str(len(self._copies))
+                copy = self._folder.path / str(len(self._copies))
                 shutil.copy2(path, copy, follow_symlinks=False)
                 self._copies[path] = copy
 
@@ -99,7 +99,7 @@ class PartialView:
                 print(said)
             folder, self._folder = self._folder, None
             if folder:
-                shutil.rmtree(folder, ignore_errors=True)
+                folder.close()
 
     def _restore(self) -> str | None:
         gone = [path for path in self._copies if not os.path.lexists(path)]

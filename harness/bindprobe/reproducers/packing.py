@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from bindprobe.files import outputs, write_text
+from bindprobe.files import outputs, space, write_text
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Script
@@ -37,10 +36,7 @@ def pack(folder: Path, files: Mapping[str, str], case: Case, code: str, opened: 
     in_place = {name for name, source in needed.items() if (folder / name).resolve() == source.resolve()}
     in_use = {*opened, *(folder / name for name in in_place)}
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    beside = folder if folder.is_dir() else folder.parent
-    with tempfile.TemporaryDirectory(prefix=".bindprobe-", dir=beside, ignore_cleanup_errors=True) as scratch:
-        draft = Path(scratch)
+    with outputs.draft_folder(folder) as draft:
         for name, text in files.items():
             write_text(draft / name, text)
         packed = in_place - set(files)
@@ -59,22 +55,16 @@ def pack_files(
     folder: Path, texts: Mapping[str, str], files: Mapping[str, bytes], base: Path | None, in_use: Collection[Path]
 ) -> None:
     """Write bindprobe's own `texts`, and the `files` that were made from the user's under `base`, by relative path."""
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        beside = folder if folder.is_dir() else folder.parent
-        with tempfile.TemporaryDirectory(prefix=".bindprobe-", dir=beside, ignore_cleanup_errors=True) as scratch:
-            draft = Path(scratch)
-            for name, content in files.items():
-                (draft / os.path.dirname(name)).mkdir(parents=True, exist_ok=True)
-                if not name.endswith("/"):
-                    write_file(draft / name, content)
-            tops = set(os.listdir(draft)) - set(texts)
-            for name, text in texts.items():
-                write_text(draft / name, text)
-            originals = {name: base / name for name in tops if base and (base / name).exists()}
-            outputs.install(draft, folder, originals, in_use)
-    except OSError as error:
-        raise CannotCheck(f"Cannot write {folder}: {error.strerror}.") from error
+    with outputs.draft_folder(folder) as draft:
+        for name, content in files.items():
+            (draft / os.path.dirname(name)).mkdir(parents=True, exist_ok=True)
+            if not name.endswith("/"):
+                write_file(draft / name, content)
+        tops = set(os.listdir(draft)) - set(texts)
+        for name, text in texts.items():
+            write_text(draft / name, text)
+        originals = {name: base / name for name in tops if base and (base / name).exists()}
+        outputs.install(draft, folder, originals, in_use)
 
 
 def named_by(code: str, cwd: Path, script_folder: Path) -> set[Path]:
@@ -151,7 +141,8 @@ def _copied(source: Path, target: Path) -> bool:
             shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copy(source, target)
-    except OSError:
+    except OSError as error:
+        space.raise_if_full(error, target.parents[1])
         shutil.rmtree(target, ignore_errors=True)
         return False
     make_writable(target)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bindprobe.files import space
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck
@@ -26,13 +26,8 @@ SETUP_SECONDS = 900
 
 @contextmanager
 def copy_of(folder: Path) -> Iterator[Path]:
-    scratch = tempfile.TemporaryDirectory(prefix="bindprobe-", ignore_cleanup_errors=True)
-    atexit.register(scratch.cleanup)  # Ctrl-C does not unwind the gate's threads.
-    try:
-        yield _copy(folder.resolve(), Path(scratch.name).resolve())
-    finally:
-        scratch.cleanup()
-        atexit.unregister(scratch.cleanup)
+    with TemporaryFolder() as scratch:
+        yield _copy(folder.resolve(), scratch.resolve())
 
 
 def _copy(folder: Path, scratch: Path) -> Path:
@@ -43,6 +38,7 @@ def _copy(folder: Path, scratch: Path) -> Path:
         shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("__pycache__", ".git"))
         make_writable(copy)
     except OSError as error:
+        space.raise_if_full(error, scratch.parent)
         raise CannotCheck(f"Cannot copy {folder}: {error}") from error
     return copy
 

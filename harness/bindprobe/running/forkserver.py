@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from bindprobe.files import space
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.messages import Ending, Fork, Launch, Limits
@@ -81,9 +82,10 @@ class ForkServer:
         for _ in range(_TRIES):
             if not self._serving:
                 self._start()
-            for instrument in self._case.instruments:
-                instrument.renew(self._session.scratch)
-            job = self._language.send_to_server(self._case, script, self._session.scratch)
+            with space.writing_in(self._session.scratch.parent):
+                for instrument in self._case.instruments:
+                    instrument.renew(self._session.scratch)
+                job = self._language.send_to_server(self._case, script, self._session.scratch)
             job |= {"cwd": cwd and os.path.abspath(cwd), "hooks": [*self._hooks, *hooks]}
             ending = self._ask(Fork(job, limits, finalize))
             if ending.how != "ready" and not self._adds_runtime(ending):  # `ready`: the server had died before
@@ -92,7 +94,8 @@ class ForkServer:
 
     def _start(self) -> None:
         script = Script(os.path.join(os.path.dirname(self._path), self._language.setup_name), self._setup)
-        launch = self._language.launch_server(self._case, script, self._session.scratch)
+        with space.writing_in(self._session.scratch.parent):
+            launch = self._language.launch_server(self._case, script, self._session.scratch)
         if launch.job:
             self._hooks = [hook for hook in launch.job["hooks"] if hook[0] in launch.hooks_for_each_case]
             launch.job["hooks"] = [hook for hook in launch.job["hooks"] if hook not in self._hooks]

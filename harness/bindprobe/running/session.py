@@ -6,6 +6,7 @@ import atexit
 import os
 import pickle
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from bindprobe.files import space
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.errors import BindprobeError, CannotCheck
 
 if TYPE_CHECKING:
@@ -54,7 +57,7 @@ def start_ahead(*, as_fork: bool = False) -> None:
 
     `as_fork` is quicker, and is for a process that has only just started.
     """
-    with suppress(CannotCheck, OSError):
+    with suppress(BindprobeError, OSError):
         _ahead.append(MonitorSession(as_fork=as_fork))
 
 
@@ -106,7 +109,8 @@ def borrowed_session() -> Iterator[MonitorSession]:
         session = open_session()
     is_kept = False
     try:
-        yield session
+        with space.writing_in(session.scratch.parent):
+            yield session
         is_kept = bool(_reusers) and session.empty_scratch()
     finally:
         if is_kept:
@@ -120,7 +124,10 @@ class MonitorSession:
 
     def __init__(self, *, as_fork: bool = False) -> None:
         require_linux()
-        self.scratch = Path(tempfile.mkdtemp(prefix="bindprobe-"))
+        with space.writing_in(Path(tempfile.gettempdir())):
+            self._folder = TemporaryFolder()
+        self.scratch = self._folder.path
+        self._working_folder = self.scratch.parent
         self._monitor: subprocess.Popen[bytes] | ForkedMonitor | None = None
         _open.add(self)
         self._start(as_fork=as_fork)
@@ -132,7 +139,7 @@ class MonitorSession:
         self.close()
 
     def _start(self, *, as_fork: bool = False) -> None:
-        self.scratch.mkdir(mode=0o700, exist_ok=True)
+        self._folder.restore()  # A monitor removes it as it ends.
         self._connection, far_end = socket.socketpair()
         self._replies = self._connection.makefile("rb")
         variables = {name: value for name, value in os.environ.items() if not _is_for_cases(name, value)}
@@ -163,12 +170,30 @@ class MonitorSession:
         return self._connection.fileno()
 
     def ask(self, request: Launch | Fork) -> Ending:
+        """Raises DiskFull, rather than let a run be judged that had no room for its files or for ours."""
         from bindprobe.model.messages import longest_wait
 
         self.send(request)
         for chore in _taken(_chores):
             chore()
-        return self.receive(longest_wait(request.limits.seconds))
+        self._working_folder = Path(getattr(request, "cwd", self._working_folder))
+        try:
+            ending = self.receive(longest_wait(request.limits.seconds))
+        except BindprobeError as error:
+            self._require_room(str(error), is_bus_error=False)
+            raise
+        has_failed = ending.how != "exit" or ending.exit_code
+        is_bus_error = bool(ending.signal and ending.signal.number == signal.SIGBUS)
+        self._require_room(f"{ending.stdout}{ending.stderr}" if has_failed else "", is_bus_error=is_bus_error)
+        return ending
+
+    def _require_room(self, said: str, *, is_bus_error: bool) -> None:
+        """A write to a mapped file that the disk cannot take is a bus error."""
+        temporary = self.scratch.parent
+        space.require_room(temporary, is_suspect=is_bus_error)
+        if is_bus_error:
+            space.require_room(self._working_folder, is_suspect=True)
+        space.heed_case(said, temporary, self._working_folder)
 
     def send(self, request: Launch | Fork | Attach) -> None:
         if self not in _open:
@@ -208,7 +233,7 @@ class MonitorSession:
         """False if something in it could not be removed."""
         try:
             shutil.rmtree(self.scratch)
-            self.scratch.mkdir(mode=0o700)
+            self._folder.restore()
         except OSError:
             return False
         return True
@@ -216,7 +241,7 @@ class MonitorSession:
     def close(self) -> None:
         _open.discard(self)
         self._stop()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._folder.close()
 
     def _stop(self) -> None:
         monitor, self._monitor = self._monitor, None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 import subprocess
-import tempfile
 import zipfile
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 from bindprobe.diagnosis.concurrency.instruments import TARGET
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.environments import jdk
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.messages import Launch
@@ -59,11 +59,12 @@ def may_have_threads(diagnosis: Diagnosis) -> bool:
 def _agent(home: Path) -> bytes:
     """For JDK 8, since a command may start any JVM."""
     content = io.BytesIO()
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as classes, zipfile.ZipFile(content, "w") as jar:
+    with TemporaryFolder() as classes, zipfile.ZipFile(content, "w") as jar:
         try:
-            Compiler(home).run(["-nowarn", "-source", "8", "-target", "8", "-d", classes, str(TARGET / "Turns.java")])
+            options = ["-nowarn", "-source", "8", "-target", "8", "-d", str(classes)]
+            Compiler(home).run([*options, str(TARGET / "Turns.java")])
         except subprocess.CalledProcessError as error:
             raise CannotCheck(f"The agent for threads did not compile: {error.output}") from error
         jar.writestr("META-INF/MANIFEST.MF", "Premain-Class: bindprobe.Turns\n")
-        jar.write(Path(classes, "bindprobe/Turns.class"), "bindprobe/Turns.class")
+        jar.write(classes / "bindprobe/Turns.class", "bindprobe/Turns.class")
     return content.getvalue()

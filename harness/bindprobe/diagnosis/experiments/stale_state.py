@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 import time
 from collections import defaultdict
 from contextlib import closing
@@ -16,6 +15,7 @@ from bindprobe.checks.twice import FIRST_RUN, FirstRun, Twice, as_second
 from bindprobe.diagnosis.contrast import SIGNIFICANCE, chance
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.files.usage import OpenWatch
 from bindprobe.identity.fingerprint import Strictness, is_same_bug
 from bindprobe.model.outcome import Explanation, Outcome, RunCount, Verdict
@@ -136,16 +136,16 @@ class _Pairs:
         written, left = place.written(), place.leftovers()
         if not left:
             return _NO_FILES
-        with tempfile.TemporaryDirectory(prefix="bindprobe-") as saved:
+        with TemporaryFolder() as saved:
             for number, path in enumerate(() if self.written else written.values()):
-                shutil.copy2(path, Path(saved, str(number)))
+                shutil.copy2(path, saved / str(number))
             second = self._run(place)
             self.count += 1
             if self._is_the_bug(second):
                 self.failures.append(as_second(second, left))
                 if not self.written:
                     self.written = left
-                    self._try_without_some(place, written, Path(saved))
+                    self._try_without_some(place, written, saved)
                 return None
         if second.verdict is not Verdict.OK:
             return f"no conclusion: a second run ends otherwise ({second.exception or second.verdict})"

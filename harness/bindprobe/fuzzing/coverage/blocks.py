@@ -16,7 +16,7 @@ import numpy as np
 from bindprobe.environments import cache
 from bindprobe.fuzzing.coverage.image import Image, Numbers, Unsupported
 from bindprobe.fuzzing.coverage.sweep import INDIRECT_JUMP, INVALID, SHORT_BRANCH, SHORT_JUMP, Sweep
-from bindprobe.model.errors import CannotCheck
+from bindprobe.model.errors import CannotCheck, DiskFull
 
 _FORMAT = 1
 _FILE = "blocks.npz"
@@ -47,7 +47,7 @@ def blocks_of(image: Image, name: str) -> Blocks:
         folder = cache.obtain(
             [_FILE, _FORMAT, hashlib.sha256(image.file).hexdigest()], f"blocks of {name}", build, _FILE
         )
-    except CannotCheck:
+    except (CannotCheck, DiskFull):
         return find_blocks(image)
     with np.load(folder / _FILE) as saved:
         return Blocks(**saved)

@@ -6,7 +6,6 @@ Only its generator is used. It tells failures apart by where they are raised, wh
 from __future__ import annotations
 
 import itertools
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from hypothesis import HealthCheck, Phase, Verbosity, configuration, given, seed, settings
 from hypothesis import strategies as st
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.fuzzing.suites.programs import Program
 
 # After its first ten, Hypothesis mostly draws variations on one program, which meet the same bugs.
@@ -32,7 +32,7 @@ _SETTINGS = settings(
 @contextmanager
 def temporary_home() -> Iterator[None]:
     """Keep Hypothesis's caches out of the working directory."""
-    with tempfile.TemporaryDirectory(prefix="bindprobe-") as home:
+    with TemporaryFolder() as home:
         configuration.set_hypothesis_home_dir(home)
         try:
             yield

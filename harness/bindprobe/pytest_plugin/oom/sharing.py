@@ -5,22 +5,25 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-_FOLDER, _OWNER = "BINDPROBE_OOM_FOLDER", "BINDPROBE_OOM_OWNER"
+from bindprobe.files.temporary import TemporaryFolder
+
+_FOLDER = "BINDPROBE_OOM_FOLDER"
+_made: list[TemporaryFolder] = []
 
 
 def prepare() -> None:
     if not os.path.isdir(os.environ.get(_FOLDER, "")):
-        os.environ.update({_FOLDER: tempfile.mkdtemp(prefix="bindprobe-"), _OWNER: str(os.getpid())})
+        _made.append(TemporaryFolder())
+        os.environ[_FOLDER] = os.fspath(_made[-1].path)
 
 
 def clean_up() -> None:
-    if os.environ.get(_OWNER) == str(os.getpid()):
-        shutil.rmtree(os.environ.pop(_FOLDER), ignore_errors=True)
+    while _made:
+        _made.pop().close()
+        os.environ.pop(_FOLDER, None)
 
 
 def once(subject: Iterable[str], make: Callable[[], str]) -> str:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 import os
 import shlex
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -18,6 +16,7 @@ from bindprobe.checks.allocations.plan import Orders, Result
 from bindprobe.checks.allocations.search import TOO_MANY_STACKS, Search
 from bindprobe.checks.allocations.trials import Trial, trial_of
 from bindprobe.checks.oom import Oom
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import as_argument
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.pytest_plugin import fresh
@@ -88,8 +87,8 @@ class Sweep:
 
     def _run(self, orders: Orders, test: str | None) -> Trial:
         items = [self._items[nodeid] for nodeid in ([test] if test else self._waiting)]
-        with tempfile.TemporaryDirectory(prefix="bindprobe-") as scratch:
-            (case,) = Oom().sides(shown(fresh.case_of(items, self._how, Path(scratch))))
+        with TemporaryFolder() as scratch:
+            (case,) = Oom().sides(shown(fresh.case_of(items, self._how, scratch)))
             return trial_of(case, partial(run_case, case), orders)
 
     def _rerun(self, outcome: Outcome, item: pytest.Item) -> str:

@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bindprobe.environments.tools import TIME_LIMIT, run_tool
+from bindprobe.files import space
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.running import session
 
 JAVAC = "com.sun.tools.javac.Main"
@@ -42,10 +44,14 @@ class Compiler:
 
     def run(self, arguments: Sequence[str]) -> str:
         """The compiler's output. Raises CalledProcessError, holding that output, if it refuses the sources."""
-        if session.is_reusing():
-            with suppress(OSError, struct.error):  # If it has died, a new process says why.
-                return _warm.setdefault(self, _WarmCompiler(self)).run(arguments)
-        return self.run_cold(arguments)
+        try:
+            if session.is_reusing():
+                with suppress(OSError, struct.error):  # If it has died, a new process says why.
+                    return _warm.setdefault(self, _WarmCompiler(self)).run(arguments)
+            return self.run_cold(arguments)
+        except subprocess.CalledProcessError:  # To javac, a class that cannot be written is an error in its source.
+            space.require_room(Path(tempfile.gettempdir()), is_suspect=True)
+            raise
 
     def run_cold(self, arguments: Sequence[str]) -> str:
         if self.main == JAVAC:
@@ -86,7 +92,7 @@ class _WarmCompiler:
 
     def _start(self) -> socket.socket:
         session.when_reuse_ends(self.close)
-        classes = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="bindprobe-"))
+        classes = str(self._resources.enter_context(TemporaryFolder()))
         Compiler(self._compiler.home).run_cold(["-proc:none", "-cp", classes, "-d", classes, str(_SERVER_SOURCE)])
         connection, far_end = socket.socketpair()
         self._resources.enter_context(connection).settimeout(TIME_LIMIT)

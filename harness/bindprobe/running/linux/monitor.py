@@ -9,17 +9,18 @@ from __future__ import annotations
 import math
 import os
 import pickle
-import shutil
 import signal
 import socket
 import sys
 import traceback
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 
 import psutil
 
+from bindprobe.files import temporary
 from bindprobe.model.errors import BindprobeError, CannotCheck
 from bindprobe.model.messages import MAX_CRASHES, Attach, Details, Ending, Examiner, Fork, Launch, Limits
 from bindprobe.running.linux import processes, ptrace
@@ -280,5 +281,5 @@ def main(descriptor: str, scratch: str) -> None:
         monitor.serve()
     except SystemExit:
         monitor.stop()
-        shutil.rmtree(scratch, ignore_errors=True)
+        temporary.remove(Path(scratch))
         os._exit(0)

@@ -27,8 +27,10 @@ def spawn(launch: Launch, streams: Sequence[int], passed: Sequence[int], before_
     """Start a command in a session of its own, with the descriptors `passed` named as its last arguments."""
     gate, opener = os.pipe()
     failure, reporter = os.pipe()
+    monitor = os.getpid()
     pid = os.fork()
     if not pid:
+        ptrace.die_with_parent(monitor)
         os.close(opener)
         _become(launch, streams, passed, gate, reporter)
     os.close(gate)
@@ -44,7 +46,6 @@ def spawn(launch: Launch, streams: Sequence[int], passed: Sequence[int], before_
 def _become(launch: Launch, streams: Sequence[int], passed: Sequence[int], gate: int, reporter: int) -> NoReturn:
     try:
         os.setsid()
-        ptrace.die_with_parent()
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)

@@ -50,6 +50,7 @@ class ForkWatcher:
             with suppress(ValueError, AttributeError):
                 stream.flush()
         near, far = Pipe()
+        parent = os.getpid()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about other threads
             pid = os.fork()
         if pid:
@@ -60,7 +61,7 @@ class ForkWatcher:
         for connection in (near, *(child.connection for child in self._children.values())):
             connection.close()
         ptrace.allow_tracer(self._session.monitor_pid)
-        ptrace.die_with_parent()
+        ptrace.die_with_parent(parent)
         session.disown_all()
         far.send_bytes(b"")
         return Child(0, far)

@@ -7,13 +7,12 @@ import re
 import select
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import NamedTuple, Self
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.running.values.remote import ARCHITECTURE, Stub
 
 SECONDS = 30
@@ -61,7 +60,7 @@ class Gdb:
         self._depths = depths
         self._deadline = time.monotonic() + SECONDS
         with ExitStack() as stack:
-            self._folder = folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bindprobe-")))
+            self._folder = folder = stack.enter_context(TemporaryFolder())
             self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             descriptor = os.open(folder, os.O_PATH)  # The folder's own path may be too long for a socket.
             stack.callback(os.close, descriptor)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.errors import UsageError
 from bindprobe.model.messages import Details, Ending, Launch
@@ -50,11 +50,11 @@ def run_shown(run: Callable[[Case, int], Outcome], case: Case, repeat: int = 1, 
         raise UsageError(f"--core would replace {core}, which is {'the case' if core.is_file() else 'not a file'}.")
     try:
         core.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=".bindprobe-", dir=core.parent.absolute())
+        folder = TemporaryFolder(core.parent)
     except OSError as error:
         raise UsageError(f"Cannot write {core}: {error.strerror}.") from error
     with folder as cores:
-        outcome = run(shown(case, repeat, cores), repeat)
+        outcome = run(shown(case, repeat, os.fspath(cores)), repeat)
         if outcome.core:
             os.replace(outcome.core, core)
             return replace(outcome, core=os.fspath(core))

@@ -13,6 +13,8 @@ from typing import Self
 
 from bindprobe.cases import as_script
 from bindprobe.environments.python import interpreter
+from bindprobe.files import space
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.messages import Ending, Launch
@@ -34,8 +36,8 @@ class Workplace:
     def __init__(self, leave_out: Collection[str] = (), *, borrows_home: bool = False) -> None:
         """`leave_out` are paths relative to either folder. With `borrows_home`, the home has links to the real one."""
         self._leave_out, self._borrows_home = leave_out, borrows_home
-        self._temporary = tempfile.TemporaryDirectory(prefix="bindprobe-", ignore_cleanup_errors=True)
-        self.root = Path(self._temporary.name).resolve()
+        self._temporary = TemporaryFolder()
+        self.root = self._temporary.path.resolve()
         self._files, self._home, self._tmp = (self.root / name for name in ("files", "home", "tmp"))
         self._folders: list[Path] = []
         self._sites: dict[Path, Path] = {}
@@ -48,7 +50,7 @@ class Workplace:
         self.close()
 
     def close(self) -> None:
-        self._temporary.cleanup()
+        self._temporary.close()
 
     def furnish(self, case: Case) -> None:
         """Raises CannotCheck."""
@@ -71,6 +73,7 @@ class Workplace:
                 copying.link_folder(Path.home(), self._home)
             self._hide_caches_in_packages(case)
         except OSError as error:
+            space.raise_if_full(error, self.root.parent)
             raise CannotCheck(f"The script's folder could not be copied: {error}") from error
         self._furnished = self._contents()
 

@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from bindprobe.environments import cache, jdk
+from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Script
 from bindprobe.running.jvm import javac
@@ -77,7 +77,7 @@ def _files(entries: Sequence[str]) -> Iterator[Path]:
 
 def _keep(classes: Path, kept: Path) -> None:
     """Another bindprobe may be doing the same, and a cache that cannot be written only costs time."""
-    with suppress(OSError), tempfile.TemporaryDirectory(dir=kept.parent) as draft:
+    with suppress(OSError), TemporaryFolder(kept.parent) as draft:
         os.replace(shutil.make_archive(os.path.join(draft, "classes"), "zip", classes), kept)
         for old in sorted(kept.parent.glob("*.zip"), key=os.path.getmtime)[:-_KEPT]:
             old.unlink()

@@ -18,14 +18,15 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def can_cover(folders: list[str]) -> bool:
     """Whether `cover` works for these folders. It is tried in a spare process, as namespaces are."""
     import subprocess
-    import tempfile
+
+    from bindprobe.files.temporary import TemporaryFolder
 
     with open("/proc/self/mountinfo", errors="surrogateescape") as mounts:
         points = [line.split()[4].replace("\\040", " ") for line in mounts]
     if any(point.startswith(f"{folder}/") for point in points for folder in folders):  # An overlay would hide it.
         return False
-    with tempfile.TemporaryDirectory(prefix="bindprobe-", ignore_cleanup_errors=True) as scratch:
-        command = [sys.executable, "-I", "-S", __file__, scratch, *folders]
+    with TemporaryFolder() as scratch:
+        command = [sys.executable, "-I", "-S", __file__, str(scratch), *folders]
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
 
 
