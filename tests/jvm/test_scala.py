@@ -30,6 +30,12 @@ MAIN = "def main(args: Array[String]): Unit = ()"
         ("object Util { def main(n: Int) = n }\nobject Site extends WebApp\nobject Job extends App", "Job"),
         ("package a.`type`\n@main @nowarn def start() = ()", "a.type.start"),
         (f"trait Base {{ {MAIN} }}\nobject Job extends Base", "Job"),
+        (f"package a {{\n  object Util\n}}\npackage b {{\n  object Job {{ {MAIN} }}\n}}", "b.Job"),
+        ("package top\npackage a { package b { object Job extends App } }\npackage c { class Tool }", "top.a.b.Job"),
+        ("package a\n{\n  class Tool\n}\nobject Job extends App", "Job"),
+        ("package a; package b; object Job extends App", "a.b.Job"),
+        ("package a:\n  class Tool\npackage b:\n  package c:\n    class Part\n  @main def start() = ()", "b.start"),
+        ("package a { class Tool }\npackage b {\n  object Jobs { @main def start() = () }\n}", "b.start"),
     ],
 )
 def test_the_main_class(text, main):

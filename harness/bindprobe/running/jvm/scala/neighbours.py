@@ -10,7 +10,7 @@ from pathlib import Path
 from bindprobe.cases.scripts import read_script
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Script
-from bindprobe.running.jvm.scala.source import code_of, package_of, top_level_names
+from bindprobe.running.jvm.scala.source import code_of, declarations, package_of
 
 _WORD = re.compile(r"[\w$]+")
 _DOTTED = re.compile(r"[\w$]+(?:\.[\w$]+)*")
@@ -19,7 +19,7 @@ _DOTTED = re.compile(r"[\w$]+(?:\.[\w$]+)*")
 def sources_used(script: Script, folders: Sequence[str]) -> list[Path]:
     """The Java and Scala files under `folders` that declare a name which the script mentions, or which they do."""
     code = code_of(script.text)
-    declared = {(package_of(code), name) for name in top_level_names(code)}
+    declared = declarations(code)
     used: list[Path] = []
     waiting = [code]
     while waiting:
@@ -31,20 +31,20 @@ def sources_used(script: Script, folders: Sequence[str]) -> list[Path]:
                 continue
             with suppress(UsageError):  # A file that cannot be read is none of the case's.
                 other = code_of(read_script(path)[0].text)
-                package = package_of(other)
-                names = {path.stem} if path.suffix == ".java" else top_level_names(other)
-                is_rival = any((package, name) in declared for name in names)  # such as another draft of the case
-                if package in packages and names & words and not is_rival:
-                    declared |= {(package, name) for name in names}
+                names = {(package_of(other), path.stem)} if path.suffix == ".java" else declarations(other)
+                is_rival = bool(names & declared)  # such as another draft of the case
+                if any(package in packages and name in words for package, name in names) and not is_rival:
+                    declared |= names
                     used.append(path)
                     waiting.append(other)
     return used
 
 
 def _packages_in(code: str) -> set[str]:
-    """Its own package, and whatever else in it could be one."""
+    """Its own packages, and whatever else in it could be one."""
     names = [name.split(".") for name in set(_DOTTED.findall(code))]
-    return {package_of(code), *(".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1))}
+    own = {package_of(code), *(package for package, _ in declarations(code))}
+    return {*own, *(".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1))}
 
 
 def _sources(folders: Sequence[str], packages: set[str]) -> Iterator[Path]:

@@ -3,21 +3,45 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Script
 
 _NOT_CODE = re.compile(r'''//.*|/\*|"""(?s:.*?)"{3,}|"(?:\\.|[^"\\\n])*"|'(?:\\u\w{4}|\\.|[^'\\\n])\'''')
 _COMMENT_MARK = re.compile(r"/\*|\*/")
-_PACKAGE = re.compile(r"^[ \t]*package[ \t]+(?!object\b)([\w.`]+)[ \t]*([{:]?)", re.MULTILINE)
-_DEFINITION = re.compile(r"\b(?P<kind>object|class|trait|enum|def|val|type)\s+(?P<name>[\w$]+)|[{}]")
+_DEFINITION = re.compile(
+    r"""\bpackage[ \t]+(?!object\b)(?P<package>[\w.`]+)(?P<opener>\s*\{|[ \t]*:)?
+      | \b(?P<kind>object|class|trait|enum|def|val|type)\s+(?P<name>[\w$]+) | [{}]""",
+    re.VERBOSE,
+)
 _MAIN_FUNCTION = re.compile(r"@(?:scala\.)?main(?:\s+@[\w.]+(?:\([^()]*\))?)*\s+def\s+([\w$]+)")
 _MAIN_METHOD = re.compile(r"\bdef\s+main\s*\(")
 _ENTRY_POINT = re.compile(r"\bdef\s+main\s*\(\s*[\w$]+\s*:\s*(?:scala\.)?Array\b")
 _PARENT = re.compile(r"object\s+[\w$]+\s+extends\s+((?:\n\s*with\b|[^{:\n])+)")
 _APP = re.compile(r"(?:^|\bwith\s+|,\s*)(?:scala\.)?App\s*(?:$|,|;|with\b)")
+
+
+class _Definition(NamedTuple):
+    package: str
+    kind: str
+    name: str
+    start: int
+
+
+@dataclass(slots=True)
+class _Scope:
+    """What one `package` clause holds: a block in braces, an indented one after a colon, or else all that follows."""
+
+    name: str = ""
+    opener: str = ""
+    indent: int = 0
+    margin: int | None = None
+    """The indent of its first definition."""
 
 
 def code_of(text: str) -> str:
@@ -41,25 +65,44 @@ def _end_of_comment(text: str, start: int) -> int:
 
 
 def package_of(code: str) -> str:
-    return ".".join(clause[1] for clause in _PACKAGE.finditer(code)).replace("`", "")
+    """The package of the file as a whole, which is that of whatever stands outside its `package NAME {…}` blocks."""
+    clauses = (match for match in _DEFINITION.finditer(code) if match["package"])
+    return _dotted(clause["package"] for clause in takewhile(lambda clause: not clause["opener"], clauses))
 
 
-def top_level_names(code: str) -> set[str]:
-    return {definition["name"] for definition in _top_level(code)}
+def declarations(code: str) -> set[tuple[str, str]]:
+    """The package and the name of each top-level definition."""
+    return {(each.package, each.name) for each in _top_level(code)}
 
 
-def _top_level(code: str) -> Iterator[re.Match[str]]:
-    """Definitions outside all braces and, since Scala 3 needs none, indented no more than the first."""
-    depth, margin = -sum(clause[2] == "{" for clause in _PACKAGE.finditer(code)), None
+def _top_level(code: str) -> Iterator[_Definition]:
+    """Definitions in no braces but a package's and, since Scala 3 needs none, indented no more than its first."""
+    scopes = [_Scope()]
+    depth = 0
     for match in _DEFINITION.finditer(code):
-        if not match["name"]:
-            depth += 1 if match[0] == "{" else -1
-        elif depth <= 0:
+        if match[0] == "{":
+            depth += 1
+        elif match[0] == "}" and depth:
+            depth -= 1
+        elif match[0] == "}":
+            while len(scopes) > 1 and scopes.pop().opener != "{":
+                pass
+        elif not depth:
             before = code[code.rfind("\n", 0, match.start()) + 1 : match.start()]
             indent = len(before) - len(before.lstrip())
-            margin = indent if margin is None else margin
-            if indent <= margin or (match["kind"] == "object" and code[: match.start()].rstrip().endswith("}")):
-                yield match
+            while scopes[-1].opener == ":" and indent <= scopes[-1].indent:
+                scopes.pop()
+            if match["package"]:
+                scopes.append(_Scope(match["package"], (match["opener"] or "").strip(), indent))
+                continue
+            scope = scopes[-1]
+            scope.margin = indent if scope.margin is None else scope.margin
+            if indent <= scope.margin or (match["kind"] == "object" and code[: match.start()].rstrip().endswith("}")):
+                yield _Definition(_dotted(each.name for each in scopes), match["kind"], match["name"], match.start())
+
+
+def _dotted(names: Iterable[str]) -> str:
+    return ".".join(filter(None, names)).replace("`", "")
 
 
 def file_name(script: Script) -> str:
@@ -72,22 +115,29 @@ def main_class(script: Script) -> str:
     """A `@main` function, or else the first object that defines `main`, extends `App`, or may inherit a `main`."""
     code = code_of(script.text)
     definitions = list(_top_level(code))
-    ends = [definition.start() for definition in definitions[1:]] + [len(code)]
+    ends = [definition.start for definition in definitions[1:]] + [len(code)]
     objects = {
-        definition["name"]: code[definition.start() : end]
+        definition: code[definition.start : end]
         for definition, end in zip(definitions, ends, strict=False)
-        if definition["kind"] == "object"
+        if definition.kind == "object"
     }
-    parents = {name: parent[1] for name, body in objects.items() if (parent := _PARENT.match(body))}
+    parents = {each: parent[1] for each, body in objects.items() if (parent := _PARENT.match(body))}
     candidates = [
-        *_MAIN_FUNCTION.findall(code),
-        *(name for name, body in objects.items() if _ENTRY_POINT.search(body) or _APP.search(parents.get(name, ""))),
-        *(name for name, body in objects.items() if _MAIN_METHOD.search(body)),
-        *(name for name, parent in parents.items() if re.search(r"App\b", parent)),
+        *_main_functions(code, definitions),
+        *(each for each, body in objects.items() if _ENTRY_POINT.search(body) or _APP.search(parents.get(each, ""))),
+        *(each for each, body in objects.items() if _MAIN_METHOD.search(body)),
+        *(each for each, parent in parents.items() if re.search(r"App\b", parent)),
         *(parents if _MAIN_METHOD.search(code) else ()),
     ]
     if not candidates:
         raise UsageError(
             f"{script.path} has nothing to run: no object with a `main` method or that extends `App`, and no `@main`."
         )
-    return ".".join(filter(None, [package_of(code), candidates[0]]))
+    return _dotted([candidates[0].package, candidates[0].name])
+
+
+def _main_functions(code: str, definitions: Sequence[_Definition]) -> Iterator[_Definition]:
+    """The class of a `@main` function is in the package itself, even if the function is in an object."""
+    for function in _MAIN_FUNCTION.finditer(code):
+        around = [each for each in definitions if each.start < function.end()]
+        yield _Definition(around[-1].package if around else "", "def", function[1], function.start())
