@@ -3,6 +3,7 @@
 import os
 import subprocess
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,7 @@ from bindprobe.identity.legacy import has_signature
 from bindprobe.logs.java import java_frame
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Event, Frame, Outcome, Script, Verdict
+from bindprobe.report.headlines import headline
 from bindprobe.report.privacy import Redactor
 from bindprobe.reproducers import writing
 from bindprobe.running.jvm.class_files import with_lines
@@ -50,6 +52,42 @@ def test_a_downcall_is_signed_by_its_caller_and_its_function():
     assert measuring.signature != copying.signature
     stored = "SIGSEGV:java.lang.invoke.LambdaFormMH:cd6a961a"  # by release 0.1
     assert (has_signature(measuring, stored), has_signature(copying, stored)) == (True, False)
+
+
+def through_jna(function, caller):
+    names = ["com.sun.jna.Native.invokeInt", "com.sun.jna.Library$Handler.invoke", f"shop.$Proxy8.{function}"]
+    return crash(Frame("native", "strtol", "libc.so.6"), *(Frame("java", name) for name in names), caller)
+
+
+def test_a_call_through_jna_is_signed_by_its_caller_and_its_function():
+    number, size = (Frame("java", f"shop.Settings.{name}", file="Settings.java") for name in ("number", "size"))
+    outcome = through_jna("atoi", number)
+    assert outcome.signature.startswith("SIGSEGV:shop.Settings.number:")
+    assert len({each.signature for each in (outcome, through_jna("atol", number), through_jna("atoi", size))}) == 3
+    assert headline(replace(outcome, jdk="17")).endswith(" in atoi")
+    assert has_signature(outcome, "SIGSEGV:com.sun.jna.Native.invokeInt:a12278f8")  # by release 0.1
+
+
+def test_a_call_through_jna_keeps_its_signature_wherever_in_the_script_it_is():
+    first, second = (through_jna("atoi", Frame("java", name, file="Case.java")) for name in ("Case.main", "Case.read"))
+    assert first.signature == second.signature
+    assert first.signature.startswith("SIGSEGV:atoi:")
+
+
+def test_the_numbers_in_a_class_that_jnr_made_identify_nothing():
+    def through_jnr(number):
+        names = [f"shop.C$jnr$ffi${number}.atoi$jni${number}", f"shop.C$jnr$ffi${number}.atoi", "shop.Settings.number"]
+        frames = (Frame("native", "strtol", "libc.so.6"), *(Frame("java", name) for name in names))
+        return signed(Outcome(Verdict.CRASH, signal="SIGSEGV", frames=frames, jdk="17"))
+
+    assert through_jnr(4).signature == through_jnr(16).signature
+    assert writing.expectation(through_jnr(4), Case())["frames"][0]["function"] == "shop.Settings.number"
+
+
+def test_a_name_that_is_cut_is_marked_and_a_stored_signature_need_not_be():
+    outcome = crash(Frame("native", "Java_com_github_luben_zstd_Zstd_loadFastDictCompress", "libzstd-jni.so"))
+    assert outcome.signature.startswith("SIGSEGV:…_com_github_luben_zstd_Zstd_loadFastDictCompress:")
+    assert has_signature(outcome, "SIGSEGV:_com_github_luben_zstd_Zstd_loadFastDictCompress:d53f8009")
 
 
 def test_a_signature_from_before_deleted_libraries_had_symbols():

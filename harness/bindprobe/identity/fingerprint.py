@@ -23,6 +23,7 @@ from bindprobe.identity.signature import (
     page_place,
     place_of,
     statement_of,
+    without_mark,
 )
 from bindprobe.identity.symbols import library_stem
 from bindprobe.model.outcome import Frame, Outcome, Verdict
@@ -149,13 +150,13 @@ def is_same_bug(known: Outcome, other: Outcome, strictness: Strictness = Strictn
 
 def call_path(outcome: Outcome, depth: int = MAX_PLACES) -> str:
     """A key that runs of one build share if they die at one place through the same callers, by whichever signal."""
-    own = Stack(outcome).own
+    own, signature = Stack(outcome).own, without_mark(outcome.signature or "")
     if not own or outcome.cause in ("stack-overflow", "data-race"):
-        return outcome.signature or ""
+        return signature
     places = [place_of(frame) for frame in own[:depth]]
     names = [name if name.startswith(_TEMPLATED_GLUE) else re.sub(r"(?<=\w)<.*>", "", name) for name in places]
     if outcome.cause in STATED_CAUSES:
-        names.insert(0, outcome.signature or "")
+        names.insert(0, signature)
     return " ".join(names)
 
 

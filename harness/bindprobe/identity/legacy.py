@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -27,10 +27,11 @@ from bindprobe.identity.runtimes import (
     JDK_LIBRARY,
     STANDARD_MODULE,
     SYSTEM_LIBRARY,
+    is_java_dispatch,
     is_java_plumbing,
     is_java_proxy,
 )
-from bindprobe.identity.signature import PAGE_SIZE, format_signature, masked, page_place, place_of
+from bindprobe.identity.signature import PAGE_SIZE, format_signature, masked, page_place, place_of, without_mark
 from bindprobe.identity.symbols import library_stem
 from bindprobe.model.outcome import Frame, Outcome, Verdict
 
@@ -58,9 +59,11 @@ def signatures_of(outcome: Outcome) -> set[str]:
         earlier.append(_without_deleted_symbols(outcome.frames))
     if any(map(is_java_plumbing, outcome.frames)):
         earlier += [_with_plumbing(frames, has_methods=has) for frames in earlier for has in (False, True)]
-    if any(map(is_java_proxy, outcome.frames)):
-        earlier += [_with_proxies(frames) for frames in earlier]
-    return {signature for frames in earlier for signature in _signatures_of(replace(outcome, frames=frames))}
+    for is_passed_over in (is_java_proxy, is_java_dispatch):
+        if any(map(is_passed_over, outcome.frames)):
+            earlier += [_counting(is_passed_over, frames) for frames in earlier]
+    found = {signature for frames in earlier for signature in _signatures_of(replace(outcome, frames=frames))}
+    return found | set(map(without_mark, found))
 
 
 def _signatures_of(outcome: Outcome) -> set[str]:
@@ -164,9 +167,9 @@ def _with_plumbing(frames: Sequence[Frame], *, has_methods: bool) -> tuple[Frame
     return tuple(as_then(frame) if is_java_plumbing(frame) else frame for frame in frames)
 
 
-def _with_proxies(frames: Sequence[Frame]) -> tuple[Frame, ...]:
-    """A proxy class counted as code of the package that it was made in."""
-    return tuple(replace(frame, from_runtime=False) if is_java_proxy(frame) else frame for frame in frames)
+def _counting(is_passed_over: Callable[[Frame], bool], frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    """A proxy class counted as code of the package that it was made in, and JNA's own method as the caller of C."""
+    return tuple(replace(frame, from_runtime=False) if is_passed_over(frame) else frame for frame in frames)
 
 
 def _without_target_folders(outcome: Outcome) -> Outcome:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import dropwhile, takewhile
 
 from bindprobe.identity.blame import interrupted, is_evaluator, is_in_target, suspects
-from bindprobe.identity.runtimes import is_java_platform, is_java_plumbing
+from bindprobe.identity.runtimes import is_java_dispatch, is_java_platform, is_java_plumbing, is_java_proxy
 from bindprobe.identity.signature import page_place, place_of
 from bindprobe.identity.symbols import base_name, library_stem
 from bindprobe.model.outcome import Frame, Outcome
@@ -67,8 +67,22 @@ class Stack:
         if self._is_collecting():
             return places[:1]
         caller = self.frames[len(self._native) :][:1]
+        if caller and is_java_dispatch(caller[0]):
+            return self._dispatched_call() + places
         # A downcall has no native method to be named after, so its caller counts wherever that is.
         return [place_of(frame) for frame in caller if self._is_downcall or not self.is_in_script(frame)] + places
+
+    def foreign_function(self) -> str | None:
+        """The C function that was called through JNA or JNR. The method of an interface's proxy has its name."""
+        proxy = next(filter(is_java_proxy, takewhile(_passes_call_on, self.frames[len(self._native) :])), None)
+        return (proxy.function or "").rpartition(".")[2].partition("$")[0] if proxy else None
+
+    def _dispatched_call(self) -> list[str]:
+        """The method that called JNA or JNR, unless it is the script's, and then what it called."""
+        java = self.frames[len(self._native) :]
+        caller = list(dropwhile(_passes_call_on, java))[:1]
+        callers = [place_of(frame) for frame in caller if frame.kind == "java" and not self.is_in_script(frame)]
+        return [*callers, self.foreign_function() or place_of(java[0])]
 
     def block_owner(self) -> list[str]:
         """For a block that the script's own Java code misused: the library's method that freed it, or else made it."""
@@ -121,6 +135,10 @@ class Stack:
     def _is_collecting(self) -> bool:
         """The garbage collector runs under whichever line happens to allocate, and finds damage done earlier."""
         return any(_COLLECTOR.match(frame.function or "") for frame in self._native)
+
+
+def _passes_call_on(frame: Frame) -> bool:
+    return is_java_dispatch(frame) or is_java_platform(frame)
 
 
 @lru_cache(maxsize=4096)

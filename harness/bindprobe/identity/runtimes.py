@@ -126,7 +126,8 @@ CPYTHON_FUNCTION = re.compile(
     r"|fatal_error(?:_exit)?|visit_decref|visit_reachable|subtract_refs|gc_collect_main|pymalloc_(?:alloc|free)"
 )
 _JAVA_PLUMBING = re.compile(r"^java\.lang\.invoke\.|^jdk\.internal\.foreign\.abi\.|\$\$Lambda\b|^0x[0-9a-f]+\.")
-_JAVA_PROXY = re.compile(r"(?:^|\.)\$Proxy\d+\.")
+_JAVA_PROXY = re.compile(r"(?:(?:^|\.)\$Proxy|\$jnr\$ffi\$)\d+\.")
+_JAVA_DISPATCHERS = ("com.sun.jna.", "jnr.ffi.", "com.kenai.jffi.")
 _CPYTHON_FOLDER = re.compile(r"(?:Objects|Python|Modules)/")
 
 
@@ -160,8 +161,14 @@ def is_java_platform(frame: Frame) -> bool:
 
 
 def is_java_proxy(frame: Frame) -> bool:
-    """The JDK numbers these classes as it makes them. That of a non-public interface is in the interface's package."""
+    """The JDK and JNR number these classes as they make them, and may put one in its interface's package."""
     return frame.kind == "java" and frame.from_runtime is None and bool(_JAVA_PROXY.search(frame.function or ""))
+
+
+def is_java_dispatch(frame: Frame) -> bool:
+    """Whether a Java frame is part of JNA's or JNR's way to C, which is the same whatever function is called."""
+    is_theirs = frame.kind == "java" and (frame.function or "").startswith(_JAVA_DISPATCHERS)
+    return (is_theirs and frame.from_runtime is None) or is_java_proxy(frame)
 
 
 def is_java_plumbing(frame: Frame) -> bool:

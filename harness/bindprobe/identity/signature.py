@@ -11,13 +11,14 @@ from typing import NamedTuple
 from bindprobe.identity.runtimes import is_runtime_source
 from bindprobe.identity.symbols import base_name, library_stem
 from bindprobe.model.outcome import Frame, Outcome
-from bindprobe.shortening import unmarked
+from bindprobe.shortening import MARK, unmarked
 
 PAGE_SIZE = 0x1000
 STATED_CAUSES = frozenset({"uncaught-exception", "assertion", "panic", "fatal-error", "undefined-behaviour"})
 """Causes that the program announced itself, in words that are the same whenever the bug strikes."""
 
 _FEWEST_WORDS = 3
+_LONGEST_WORD = 48
 _SOURCE = re.compile(r"(?<![^\s(])(\S*?)([\w+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|pyx)):(\d+)(?::\d+)?[:\]]?")
 _VARIABLE = re.compile(
     r"""(?P<source>(?<![\w.+-])[\w+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|pyx)\b(?::\d+)?)
@@ -46,8 +47,17 @@ def format_signature(kind: str, place: str | None, identity: Sequence[str | None
     parts = [kind, *(part and unmarked(str(part)) for part in identity)]
     digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:8]
     place = place and unmarked(place)
-    words = [re.sub(r"[^\w:.+~-]+", "", re.sub(r"(?<=\w)<.*>", "", word))[-48:] for word in (kind, place) if word]
-    return ":".join([*filter(None, words), digest])
+    words = [re.sub(r"[^\w:.+~-]+", "", re.sub(r"(?<=\w)<.*>", "", word)) for word in (kind, place) if word]
+    return ":".join([*map(_shortened, filter(None, words)), digest])
+
+
+def _shortened(word: str) -> str:
+    return word if len(word) <= _LONGEST_WORD else MARK + word[-_LONGEST_WORD:]
+
+
+def without_mark(signature: str) -> str:
+    """A signature without the mark of a name that was cut. Stored ones may lack it, so it never counts."""
+    return signature.replace(MARK, "")
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from bindprobe.identity.places import Stack
 from bindprobe.identity.runtimes import is_java_plumbing
 from bindprobe.identity.symbols import abridged, base_name
 from bindprobe.model.outcome import Outcome, Verdict
@@ -128,6 +129,8 @@ def _names_its_file(outcome: Outcome) -> bool:
 def _function(outcome: Outcome) -> str:
     frame = outcome.culprit
     if not frame and (outcome.log_format or outcome.jdk):
+        if called := Stack(outcome).foreign_function():
+            return called
         callers = [each for each in outcome.frames if each.kind != "native" and each.function]
         frame = next((each for each in callers if not is_java_plumbing(each)), None)
     if frame and frame.kind == "python" and frame.file:  # Its name alone, such as `save`, says little.

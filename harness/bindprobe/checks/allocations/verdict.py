@@ -16,7 +16,7 @@ from bindprobe.checks.recorded_stacks import is_ours
 from bindprobe.identity.blame import culprit, is_in_target
 from bindprobe.identity.fingerprint import signed
 from bindprobe.identity.runtimes import is_runtime
-from bindprobe.identity.signature import format_signature, masked, place_of
+from bindprobe.identity.signature import format_signature, masked, place_of, without_mark
 from bindprobe.model.outcome import Event, Frame, Leak, Outcome, Verdict
 
 RUST_ABORT = "rust-abort"
@@ -123,7 +123,7 @@ def _died(outcome: Outcome, record: Record, site: Site) -> Outcome:
         outcome = replace(outcome, cause="double-free", message="A block that was already free was freed again.")
     if own_frames(outcome.frames):  # Two unchecked allocations in one function are two bugs.
         caller, died = caller_of(site), signed(outcome).signature or ""
-        digest = format_signature("", None, [died, place_of(caller), str(caller.line or caller.offset)])
+        digest = format_signature("", None, [without_mark(died), place_of(caller), str(caller.line or caller.offset)])
         return replace(outcome, signature=f"{died.rpartition(':')[0]}:{digest}")
     kind = outcome.cause if record.freed else outcome.signal
     blamed = _blamed(outcome, caller_of(site), kind or outcome.verdict, allocator_of(site))
