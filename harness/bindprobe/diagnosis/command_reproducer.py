@@ -16,7 +16,7 @@ from bindprobe.model.case import DEFAULT_TIMEOUT
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.model.outcome import Verdict
 from bindprobe.reproducers import gate, manifest, plan, writing
-from bindprobe.running.opened import OpenRecorder
+from bindprobe.running.opened import OpenRecorder, source_file
 from bindprobe.running.runner import Runner, runs_to_rule_out
 from bindprobe.running.shield.denial import Denial
 from bindprobe.running.shield.roots import is_installation, working_folder
@@ -65,10 +65,7 @@ class WriteCommandReproducer(Experiment):
         Runner(recorder.watched, diagnosis.check).fresh()
         home = working_folder(case)
         named = {Path(os.path.normpath(home / word.rpartition("=")[2])) for word in case.args}
-        # Python opens only a module's bytecode, if that is up to date.
-        cached = [path for path in recorder.read if path.parent.name == "__pycache__"]
-        sources = {path.parent.with_name(f"{path.name.partition('.')[0]}.py") for path in cached}
-        for path in sorted(recorder.read | named | sources):
+        for path in sorted({*map(source_file, recorder.read), *named}):
             if path.is_relative_to(home) and os.path.isfile(path):
                 folders = [folder for folder in path.parents if folder != home and folder.is_relative_to(home)]
                 if not any(map(self._is_left_out, folders)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from pathlib import Path
 
 from bindprobe.model.case import Case, Instrument
@@ -14,6 +15,7 @@ from bindprobe.running.confinement import Step, add_step
 
 _HOOK = Path(__file__).parent / "python/target/opening.py"
 _LOG = "opened.jsonl"
+_LIBRARY = re.compile(r"\.so(?:\.\d+)*$")
 _RUNS = 8  # One under each check. Those that follow only repeat the first, and need not be slowed.
 
 
@@ -58,3 +60,14 @@ class OpenRecorder(Instrument):
                 self.read.add(path)
         self.written |= made
         return outcome
+
+
+def source_file(path: Path) -> Path:
+    """The module that a file of bytecode stands for, or else the file. Python opens only bytecode that is current."""
+    if path.parent.name == "__pycache__":
+        return path.parent.with_name(f"{path.name.partition('.')[0]}.py")
+    return path
+
+
+def is_library(name: str) -> bool:
+    return bool(_LIBRARY.search(name))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bindprobe.model.case import Case
-from bindprobe.reduction.project.ownership import is_library
 from bindprobe.running import shield
+from bindprobe.running.opened import is_library
 from bindprobe.running.shield.copied import Copied
 from bindprobe.running.shield.denial import Denial
 

@@ -14,9 +14,10 @@ from bindprobe import cases
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
 from bindprobe.reduction.project.bundle import SCRIPT, Bundle
-from bindprobe.reduction.project.ownership import Ownership, is_library
+from bindprobe.reduction.project.ownership import Ownership
 from bindprobe.reproducers.packing import named_by
 from bindprobe.running import shield
+from bindprobe.running.opened import is_library
 from bindprobe.running.python.edits import syntax
 from bindprobe.running.shield import roots
 from bindprobe.running.shield.denial import Denial

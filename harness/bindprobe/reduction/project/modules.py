@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from bindprobe.reduction.project.ownership import is_library
+from bindprobe.running.opened import is_library
 from bindprobe.running.python.edits import syntax
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

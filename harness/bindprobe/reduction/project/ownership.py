@@ -12,14 +12,13 @@ from tempfile import gettempdir
 from bindprobe.model.case import Case
 from bindprobe.model.errors import UsageError
 from bindprobe.running.languages import language_of
-from bindprobe.running.opened import OpenRecorder
+from bindprobe.running.opened import OpenRecorder, is_library, source_file
 from bindprobe.running.shield import roots
 
 MAX_FILES = 10_000
 MAX_BYTES = 256 * 2**20
 
 _SYSTEM = re.compile(r"/(?:usr|lib\w*|s?bin|etc|proc|sys|dev|run|var|opt|nix|snap|boot)(?:/|$)")
-_LIBRARY = re.compile(r"\.so(?:\.\d+)*$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +34,11 @@ class Ownership:
     """What lies in the roots and is not the user's own."""
 
 
-def is_library(name: str) -> bool:
-    return bool(_LIBRARY.search(name))
-
-
 def owned(case: Case, opened: OpenRecorder) -> Ownership | None:
     """None for a case that is not in Python. Raises UsageError if they are past the limit."""
     if not (case.script and language_of(case.script).name == "python"):
         return None
-    read = {_source_of(path): path in opened.relative for path in opened.read}
+    read = {source_file(path): path in opened.relative for path in opened.read}
     # An editable install that has compiled parts is a library under development, and stays installed.
     built = [
         folder
@@ -63,13 +58,6 @@ def owned(case: Case, opened: OpenRecorder) -> Ownership | None:
     by_cwd = [place for path, place in own.items() if read[path] and (place in files or place in folders)]
     uses_cwd = bool(by_cwd) or any(path.parent in folders for path in opened.written & opened.relative)
     return Ownership(frozenset(files), frozenset(folders), uses_cwd, tuple(sorter.roots), frozenset(sorter.installed))
-
-
-def _source_of(path: Path) -> Path:
-    """Python opens only a module's bytecode, if that is up to date."""
-    if path.parent.name == "__pycache__":
-        return path.parent.with_name(f"{path.name.partition('.')[0]}.py")
-    return path
 
 
 def _refuse_past_the_limit(case: Case, files: set[Path]) -> None:

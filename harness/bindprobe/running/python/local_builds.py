@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +18,9 @@ from bindprobe.model.errors import BindprobeError
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import LocalBuild
 from bindprobe.running.languages import language_of
+from bindprobe.running.opened import is_library, source_file
 from bindprobe.running.python.packages import installed_for, likeliest_frames
 from bindprobe.running.shield.roots import OWN_PACKAGE, installation_around
-
-_LIBRARY = re.compile(r"\.so(?:\.\d+)*$")
 
 
 class LocalBuilds(NamedTuple):
@@ -35,22 +33,13 @@ def find(case: Case, outcome: Outcome, opened: Collection[Path], guess: str | No
     if not language_of(case.script).has_worker:
         return LocalBuilds([])
     script = os.path.realpath(case.script or os.devnull)
-    code = {Path(os.path.realpath(path)) for path in opened if path.suffix in (".py", ".pyc") or _is_library(path)}
+    code = {Path(os.path.realpath(path)) for path in opened if path.suffix in (".py", ".pyc") or is_library(path.name)}
     code = {path for path in code if path.is_file() and str(path) != script and not path.is_relative_to(OWN_PACKAGE)}
     installed = installed_for(case)
-    files = _files_by_build(installed, {_source_of(path) for path in code})
+    files = _files_by_build(installed, set(map(source_file, code)))
     blamed = _to_blame(outcome, installed, files, guess)
     described = {build: _with_commit(build) for build in files}
     return LocalBuilds(list(described.values()), blamed and described[blamed])
-
-
-def _is_library(path: Path) -> bool:
-    return bool(_LIBRARY.search(path.name))
-
-
-def _source_of(path: Path) -> Path:
-    is_cached = path.parent.name == "__pycache__"
-    return path.parent.with_name(f"{path.name.partition('.')[0]}.py") if is_cached else path
 
 
 def _files_by_build(installed: InstalledPackages, code: set[Path]) -> dict[LocalBuild, set[Path]]:
@@ -66,12 +55,12 @@ def _files_by_build(installed: InstalledPackages, code: set[Path]) -> dict[Local
     for (folder, is_editable), each in sorted(sources, key=lambda pair: -len(pair[0][0].parts)):  # the innermost first
         in_folder = {path for path in loose if path.is_relative_to(folder)}
         # An editable install's import hook is loaded in every run. Its compiled parts may be installed beside that.
-        own = {path for path in code if str(path) in each.files and (_is_library(path) or not is_editable)}
+        own = {path for path in code if str(path) in each.files and (is_library(path.name) or not is_editable)}
         if is_editable:
             own, loose = own | in_folder, loose - in_folder
         if own and not OWN_PACKAGE.is_relative_to(folder):
             found[LocalBuild(each.name, each.version, str(folder), "editable" if is_editable else "installed")] = own
-    for library in sorted(filter(_is_library, loose)):
+    for library in sorted(path for path in loose if is_library(path.name)):
         if library in loose and (project := _project_around(library)):
             name, version = name_and_version(project)
             own = {path for path in loose if path.is_relative_to(project)}
@@ -89,7 +78,7 @@ def _to_blame(
     outcome: Outcome, installed: InstalledPackages, files: dict[LocalBuild, set[Path]], guess: str | None
 ) -> LocalBuild | None:
     """The build of the nearest frame that belongs to a package. With no such frame, one that has native code."""
-    native = {path.name: build for build, paths in files.items() for path in paths if _is_library(path)}
+    native = {path.name: build for build, paths in files.items() for path in paths if is_library(path.name)}
     by_path = {str(path): build for build, paths in files.items() for path in paths}
     released = {os.path.basename(file) for file in installed.owners if ".so" in file}
     for frame in likeliest_frames(outcome):
