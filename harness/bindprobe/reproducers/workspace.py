@@ -15,7 +15,7 @@ from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck
-from bindprobe.model.outcome import Frame, Outcome, Verdict
+from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.running.languages import language_of
 from bindprobe.running.supervisor import run_case
 from bindprobe.shortening import end_of
@@ -80,34 +80,14 @@ def moved_back(outcome: Outcome, copy: Path, folder: Path) -> Outcome:
 
 def moved(outcome: Outcome, new_path: Callable[[str], str]) -> Outcome:
     """The outcome with new paths in its script and its frames, and the script's new path in what it printed."""
-
-    def frame(old: Frame) -> Frame:
-        return replace(old, file=old.file and new_path(old.file))
-
-    def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-        return tuple(map(frame, frames))
-
     if script := outcome.script:
         path = new_path(script.path)
         outcome = replace(outcome, script=replace(script, path=path))
-        outcome = with_output(outcome, lambda output: output.replace(script.path, path))
-    return replace(
-        outcome,
-        frames=stack(outcome.frames),
-        culprit=outcome.culprit and frame(outcome.culprit),
-        threads=tuple(replace(thread, frames=stack(thread.frames)) for thread in outcome.threads),
-        story=tuple(replace(event, frames=stack(event.frames)) for event in outcome.story),
-        leaks=tuple(replace(leak, frames=stack(leak.frames)) for leak in outcome.leaks),
-    )
+        outcome = outcome.with_output(lambda output: output.replace(script.path, path))
+    return outcome.with_frames(lambda frame: replace(frame, file=frame.file and new_path(frame.file)))
 
 
 def saved_as(outcome: Outcome, file: Path) -> Outcome:
     """The outcome of a script that ran under another name, with the name of the file that now holds it."""
     old, new = outcome.script and outcome.script.path, os.path.abspath(file)
     return replace(moved(outcome, lambda path: new if path == old else path), source=os.fspath(file))
-
-
-def with_output(outcome: Outcome, change: Callable[[str], str]) -> Outcome:
-    """The outcome with a change made to everything that the script said."""
-    message, stdout, stderr = (text and change(text) for text in (outcome.message, outcome.stdout, outcome.stderr))
-    return replace(outcome, message=message, stdout=stdout, stderr=stderr)
