@@ -156,19 +156,11 @@ class Workplace:
         def frame(old: Frame) -> Frame:
             return replace(old, file=old.file and (path if old.file == copy else self.original_text(old.file)))
 
-        def stack(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-            return tuple(map(frame, frames))
-
         return replace(
-            outcome,
+            outcome.with_frames(frame),
             source=case.source,
             rerun=case.command_line(),
             script=outcome.script and Script(path, outcome.script.text),
-            frames=stack(outcome.frames),
-            culprit=outcome.culprit and frame(outcome.culprit),
-            threads=tuple(replace(thread, frames=stack(thread.frames)) for thread in outcome.threads),
-            story=tuple(replace(event, frames=stack(event.frames)) for event in outcome.story),
-            leaks=tuple(replace(leak, frames=stack(leak.frames)) for leak in outcome.leaks),
         )
 
 
@@ -195,6 +187,4 @@ class _Leaving(Instrument):
         self._place = place
 
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
-        said = (outcome.message, outcome.stdout, outcome.stderr)
-        message, stdout, stderr = (text and self._place.original_text(text) for text in said)
-        return replace(outcome, message=message, stdout=stdout, stderr=stderr)
+        return outcome.with_output(self._place.original_text)
