@@ -60,7 +60,7 @@ def run_shown(run: Callable[[Case, int], Outcome], case: Case, repeat: int = 1, 
             return replace(outcome, core=os.fspath(core))
     is_stopped = outcome.verdict in (Verdict.CRASH, Verdict.HANG, Verdict.OUT_OF_MEMORY)
     why = "the process could not be read" if is_stopped else "no process crashed or hung"
-    return replace(outcome, notes=(*outcome.notes, f"No core was written to {core}, since {why}."))
+    return outcome.with_notes(f"No core was written to {core}, since {why}.")
 
 
 def _is_on_details(note: str) -> bool:
