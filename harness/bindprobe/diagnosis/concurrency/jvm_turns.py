@@ -6,7 +6,7 @@ import io
 import re
 import subprocess
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class _Agent(Instrument):
 
 def _control(change: str, option: str) -> Control:
     def alter(case: Case) -> Case:
-        return replace(case, instruments=(*case.instruments, _Agent(case.environment.jdk, option)))
+        return case.with_instruments(_Agent(case.environment.jdk, option))
 
     return Control(change, alter, can_fork=False)
 

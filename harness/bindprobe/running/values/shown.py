@@ -39,7 +39,7 @@ def shown(case: Case, repeat: int = 1, cores: str | None = None) -> Case:
     """The case, with source and, unless it says otherwise, values in its outcomes."""
     folders = (Path(case.cwd or ".").absolute(), *([case.script.absolute().parent] if case.script else []))
     instrument = Shown(Details(not case.no_values, cores), folders, repeat > 1)
-    return replace(case, instruments=(*case.instruments, instrument))
+    return case.with_instruments(instrument)
 
 
 def run_shown(run: Callable[[Case, int], Outcome], case: Case, repeat: int = 1, core: Path | None = None) -> Outcome:
