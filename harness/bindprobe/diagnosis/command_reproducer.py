@@ -17,7 +17,7 @@ from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.model.outcome import Verdict
 from bindprobe.reproducers import gate, manifest, plan, writing
 from bindprobe.running.opened import OpenRecorder, source_file
-from bindprobe.running.runner import Runner, runs_to_rule_out
+from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.running.shield.denial import Denial
 from bindprobe.running.shield.roots import is_installation, working_folder
 from bindprobe.shortening import listed
@@ -89,7 +89,7 @@ class WriteCommandReproducer(Experiment):
         if timeline:
             trials = [timeline.trials[release] for release in (timeline.anchor, timeline.first_fixed) if release]
             seen = [(trial.environment, trial.outcome) for trial in trials]
-        tries = runs_to_rule_out(diagnosis.outcome.failures or 1, diagnosis.outcome.runs or 1)
+        tries = runs_to_see_again(diagnosis.outcome)
         expectations = []
         for environment, outcome in seen:
             expectation = writing.expectation(
