@@ -115,6 +115,9 @@ class Case:
             return self.given.name or shlex.join(self.given.words)
         return os.fspath(self.script) if self.script else shlex.join(self.args)
 
+    def with_variables(self, variables: Mapping[str, str]) -> Case:
+        return replace(self, variables={**self.variables, **variables})
+
     def with_instruments(self, *instruments: Instrument) -> Case:
         """They come after those that it has."""
         return replace(self, instruments=(*self.instruments, *instruments))
