@@ -57,7 +57,7 @@ def fuzz(
         corpus or Path("corpus", name),
     )
     seed = secrets.randbelow(10**6) if seed is None else seed
-    case = replace(case, variables={**case.variables, **anchored_search_paths(case.variables)})  # for the manifests
+    case = case.with_variables(anchored_search_paths(case.variables))  # for the manifests
 
     with ExitStack() as resources:
         generator: ProgramGenerator[Any, Any, Any]

@@ -66,7 +66,7 @@ class Destination:
         """Returns the case that runs the saved script, and notes for the user."""
         bundle, files = reduction.bundle, reduction.files or {}
         alone = replace(bundle.original if bundle else case, text=None, instruments=case.instruments)
-        alone = replace(alone, variables={**alone.variables, **reduction.variables})
+        alone = alone.with_variables(reduction.variables)
         beside = self._sources_beside(reduction.text)
         if not (files or self._path.is_dir()):
             write_text(self._path, reduction.text)

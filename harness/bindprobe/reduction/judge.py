@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
@@ -73,7 +72,7 @@ class SameBugJudge:
             trials.deadline = deadline
 
     def set_variables(self, variables: Mapping[str, str]) -> None:
-        self._case = replace(self._case, variables={**self._case.variables, **variables})
+        self._case = self._case.with_variables(variables)
         for trials in self._all_trials:
             trials.set_variables({**trials.runners[0].case.variables, **variables})
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class Seeder:
         runner = self._judge.trials.runners[0]
         case = runner.case
         if hash_seed is not None:
-            runner.case = replace(case, variables={**case.variables, HASH_SEED: str(hash_seed)})
+            runner.case = case.with_variables({HASH_SEED: str(hash_seed)})
         try:
             return self._confirmer.run(text)
         finally:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 
 from bindprobe.diagnosis.concurrency import jvm_turns, trials
 from bindprobe.diagnosis.concurrency.instruments import OneCpu, hooked
@@ -20,9 +19,7 @@ from bindprobe.running.python import gil
 
 _PLACEBO = Control("when threads are traced alike but run freely", hooked("turns", is_placebo=True), can_fork=False)
 _ONE_THREAD = Control("with one thread in each pool, on one CPU", adding(OneCpu()), can_fork=False)
-_WITH_GIL = Control(
-    "with PYTHON_GIL=1", lambda case: replace(case, variables={**case.variables, "PYTHON_GIL": "1"}), can_fork=False
-)
+_WITH_GIL = Control("with PYTHON_GIL=1", lambda case: case.with_variables({"PYTHON_GIL": "1"}), can_fork=False)
 _NUMBERS = {2: "Two", 3: "Three", 4: "Four"}
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from bindprobe.checks.guard import Guard
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
@@ -34,7 +32,7 @@ class ReduceScript(Experiment):
             diagnosis.failures = [diagnosis.guarded]
             reduction = _reduce(diagnosis)
         diagnosis.reduced, diagnosis.reduction = reduction.outcome, reduction
-        diagnosis.case = replace(diagnosis.case, variables={**diagnosis.case.variables, **reduction.variables})
+        diagnosis.case = diagnosis.case.with_variables(reduction.variables)
         before, after = reduction.lines_before_and_after(original)
         summary = _summary(before, after, is_finished=reduction.is_finished)
         return ". ".join([summary, *(note.rstrip(".") for note in reduction.notes)])

@@ -97,7 +97,7 @@ def _runs(
         kinds = Counter(kind for kind, _ in hook.records)
         if kinds["imported"] and not kinds["collected"] and _NO_PLUGINS not in case.variables:
             # One that is installed may want a socket, or something else that contained code cannot have.
-            case = replace(case, variables={**case.variables, _NO_PLUGINS: "1"})
+            case = case.with_variables({_NO_PLUGINS: "1"})
         elif kinds["finished"] or not kinds["test"]:
             return
         done += kinds["test"]

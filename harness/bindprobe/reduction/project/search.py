@@ -142,7 +142,7 @@ class BundleSearch:
             self._notes += reduction.notes
             self._last = reduction
         self._variables |= reduction.variables
-        original = replace(best.original, variables={**best.original.variables, **reduction.variables})
+        original = best.original.with_variables(reduction.variables)
         self._best, self._outcome = replace(best, text=reduction.text, original=original), reduction.outcome
 
     def _write_data_in_script(self, limit: int) -> None:
