@@ -15,15 +15,13 @@ from bindprobe.files import outputs, write_text
 from bindprobe.model.case import DEFAULT_TIMEOUT
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.model.outcome import Verdict
+from bindprobe.reduction.project.ownership import MAX_BYTES, MAX_FILES
 from bindprobe.reproducers import gate, manifest, plan, writing
 from bindprobe.running.opened import OpenRecorder, source_file
 from bindprobe.running.runner import Runner, runs_to_see_again
 from bindprobe.running.shield.denial import Denial
 from bindprobe.running.shield.roots import is_installation, working_folder
 from bindprobe.shortening import listed
-
-MAX_FILES = 10_000
-MAX_BYTES = 256 * 2**20
 
 
 class WriteCommandReproducer(Experiment):
