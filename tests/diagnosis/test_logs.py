@@ -43,6 +43,8 @@ def each_line(form):
 PASTES = {
     "fenced": lambda text: f"It dies (SIGBUS, I think):\n\n```text\n{text}\n```\nAny idea?\n",
     "quoted twice": each_line("> > {line}"),
+    "added in a diff": each_line("+{line}"),
+    "removed in a diff": each_line("-{line}"),
     "indented": each_line("    {line}"),
     "github": each_line("2026-03-04T11:22:10.{n:07}Z {line}"),
     "gh run view": each_line("test (3.11)\tRun pytest\t2026-03-04T11:22:10.{n:07}Z {line}"),

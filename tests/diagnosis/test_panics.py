@@ -5,7 +5,7 @@ import pytest
 import bindprobe
 from bindprobe.checks import Plain
 from bindprobe.diagnosis.experiments.panic import LocatePanic
-from bindprobe.logs.panics import with_panic_site
+from bindprobe.logs.panics import unless_a_panic_was_ignored, with_panic_site
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Outcome, Verdict
 from diagnosed import diagnosis_of
@@ -31,6 +31,41 @@ def test_the_place_is_that_of_the_panic_that_was_raised(stderr):
 def test_a_panic_that_was_caught_is_not_blamed_for_a_later_error():
     raised = Outcome(Verdict.ERROR, exception="KeyError", message="'rows'", stderr=CAUGHT)
     assert with_panic_site(raised) == raised
+
+
+RAISED = """Traceback (most recent call last):
+  File "/work/app.py", line 7, in <module>
+    shrink(page)
+{}pyo3_runtime.PanicException: called `Option::unwrap()` on a `None` value
+"""
+IN_PACKAGE = '  File "/env/site-packages/{0}/core.py", line 51, in {0}\n    return self._inner.run()\n'
+
+
+def test_the_exception_alone_is_a_panic_and_its_stock_words_merge_no_logs(tmp_path):
+    frames = ["", "", IN_PACKAGE.format("rows"), IN_PACKAGE.format("rows"), IN_PACKAGE.format("pages")]
+    for number, inner in enumerate(frames):
+        write(tmp_path / f"{number}.log", RAISED.format(inner))
+    outcomes = bindprobe.triage(tmp_path)
+    assert [each.cause for each in outcomes] == ["panic"] * 5
+    signatures = [each.signature for each in outcomes]
+    assert [signatures.count(each) for each in signatures] == [1, 1, 2, 2, 1]
+
+
+def test_the_exception_and_rusts_own_report_count_once_however_far_apart(tmp_path):
+    log = write(tmp_path / "ci.log", RAISED.format("") + "collecting\n" * 40 + CAUGHT)
+    assert [each.log_format for each in bindprobe.triage(log)] == ["rust_panic"]
+
+
+@pytest.mark.parametrize("heading", ["Exception in thread Thread-1 (work):", "Exception ignored in: <function f>"])
+def test_a_panic_that_python_only_prints_is_no_pass(heading):
+    earlier = RAISED.format("").replace("pyo3_runtime.PanicException", "KeyError")
+    chained = f"{earlier}\nDuring handling of the above exception, another exception occurred:\n\n"
+    for before in ("", chained):
+        stderr = f"{CAUGHT}{heading}\n{before}{RAISED.format(IN_PACKAGE.format('rows'))}"
+        outcome = unless_a_panic_was_ignored(Outcome(Verdict.OK, stderr=stderr))
+        assert (outcome.verdict, [frame.line for frame in outcome.frames]) == (Verdict.ERROR, [51, 7])
+    handled = Outcome(Verdict.OK, stderr=f"{heading}\n{earlier}{RAISED.format('')}")
+    assert unless_a_panic_was_ignored(handled) == handled
 
 
 @pytest.mark.downloads

@@ -40,6 +40,13 @@ _NAMED_CAUSES = frozenset(
 _ABORTING = re.compile(r"_*(?:pthread_kill\w*|raise|gsignal|abort)$")
 # What a JVM says of any library that misuses JNI, unless it names a class.
 _JNI_CHECK = re.compile(r"(?:FATAL ERROR in native method: .*\bJNI|JNI (?i:detected |error))(?!.*\w[./]\w+[./]\w)")
+# What Rust says of a panic in any library. Without its place, that tells no bug from another.
+_STOCK_PANIC = re.compile(
+    r"""called\ `(?:Option|Result):: | index\ out\ of\ bounds | attempt\ to\ | assertion\ `left | capacity\ overflow
+      | (?:byte|slice|range\ start|range\ end)\ index | (?i:already\ (?:mutably\ )?borrowed) | not\ yet\ implemented
+      | internal\ error:\ entered | panic\ from\ Rust | Unwrapped\ panic""",
+    re.VERBOSE,
+)
 _TEMPLATED_GLUE = ("pybind11::", "nanobind::", "pyo3::", "boost::")  # Only template arguments tell these apart.
 _FRAMES_ACROSS_BUILDS = 8
 
@@ -123,7 +130,7 @@ def fingerprint(outcome: Outcome) -> Fingerprint:
         signature = format_signature(kind, file, [Verdict.CRASH, statement.text, statement.source_line])
     elif found.native or not outcome.log_format:
         signature = sign(outcome, *identifying_parts(outcome, stack))
-    elif found.managed or (statement and not _JNI_CHECK.match(outcome.message or "")):  # all that many logs have
+    elif found.managed or (statement and not _is_said_of_any_library(outcome)):  # all that many logs have
         signature = sign_evidence(kind, found.managed, statement.text if statement else None)
     else:
         return found
@@ -198,6 +205,10 @@ def identifying_parts(outcome: Outcome, stack: Stack) -> tuple[str, list[str], l
     if places := [page_place(frame) for frame in own] or stack.in_runtime() or stack.block_owner():
         return kind, places, [masked_message(outcome) if cause in STATED_CAUSES else None]
     return kind, [], [masked_message(outcome), _method_called(outcome)]
+
+
+def _is_said_of_any_library(outcome: Outcome) -> bool:
+    return bool((_STOCK_PANIC if outcome.cause == "panic" else _JNI_CHECK).match(outcome.message or ""))
 
 
 def _racing_places(outcome: Outcome) -> list[str]:

@@ -48,6 +48,17 @@ class _Known:
     fields: Mapping[str, Any]
 
 
+class _Evidence:
+    """What is compared with every known bug, worked out once."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.own = suspects(outcome.frames)
+        self.managed = [frame for frame in outcome.frames if frame.kind != "native"]
+        self.own_managed = [frame for frame in self.managed if not (is_java_platform(frame) or is_java_plumbing(frame))]
+        self.failure = standard_failure(outcome.exception, outcome.message)
+        self.words = masked(outcome.message)
+
+
 class KnownCrashes:
     """The crashes that reproducers expect: those in `folders`, in reproducers/ and corpus/, and bindprobe's own."""
 
@@ -79,7 +90,11 @@ class KnownCrashes:
     def mentioned_in(self, text: str) -> dict[str, Names]:
         """For each reproducer, the names that this text shares with it."""
         words = words_in(text) & self._vocabulary
-        return {name: names & words for name, names in self._names.items() if words & (names.subject | names.used)}
+        return {
+            name: names & words
+            for name, names in self._names.items()
+            if not (words.isdisjoint(names.subject) and words.isdisjoint(names.used))
+        }
 
     def resembled(self, mentioned: Mapping[str, Names]) -> tuple[KnownBug, str] | None:
         """The bug that a text without a crash may be about, and the names that suggest it."""
@@ -104,11 +119,11 @@ class KnownCrashes:
         found = found or fingerprint(outcome)
         # A signature that was made without a stack says too little to name a bug.
         signatures = signatures_of(outcome) if self._has_signatures and "signature" not in outcome.unseen else set()
-        fitting = []
+        evidence, fitting = _Evidence(outcome), []
         callers: dict[KnownBug, bool | None] = {}
         suggested: list[tuple[_Fit, Names, _Known]] = []
         for known in self._known:
-            fit = _fit(known.fields, outcome, found, signatures)
+            fit = _fit(known.fields, outcome, evidence, found, signatures)
             if mentioned and (shared := mentioned.get(known.bug.name)) and _is_suggested(fit, shared, found):
                 suggested.append((fit, shared, known))
             if fit > _Fit.NOTHING:
@@ -171,7 +186,9 @@ def _fixed_in(reproducer: Reproducer, bad: Expect) -> str | None:
     return None
 
 
-def _fit(fields: Mapping[str, Any], outcome: Outcome, found: Fingerprint, signatures: set[str]) -> _Fit:
+def _fit(
+    fields: Mapping[str, Any], outcome: Outcome, evidence: _Evidence, found: Fingerprint, signatures: set[str]
+) -> _Fit:
     if fields.get("signature") in signatures:
         return _Fit.SIGNATURE
     if outcome.signal and fields.get("signal", outcome.signal) != outcome.signal:
@@ -183,26 +200,25 @@ def _fit(fields: Mapping[str, Any], outcome: Outcome, found: Fingerprint, signat
     if found.native and found.native[0] in map(_nameless_place, tables[:1]):
         return _Fit.CULPRIT
     if "culprit" in fields and found.native:
-        own = suspects(outcome.frames)
+        own = evidence.own
         named = next((frame for frame in own[:_NEAR_TOP] if frame.function), own[0])
         is_culprit = any(_is(fields["culprit"], frame) for frame in (named, own[0], outcome.culprit or own[0]))
         if is_culprit or _nameless_place(fields["culprit"]) == found.native[0]:
             return _Fit.CULPRIT
         if named.function or any(map(_nameless_place, tables[:1])):
             return _Fit.CONTRADICTED
-    managed = [frame for frame in outcome.frames if frame.kind != "native"]
+    managed = evidence.managed
     if managed and not found.native and _implements(fields.get("culprit"), managed[0]):
         return _Fit.WORDS_OR_CALLERS
     wanted = [each for each in tables if each.get("kind", "native") != "native"]
     if wanted and managed:
-        own_code = [frame for frame in managed if not (is_java_platform(frame) or is_java_plumbing(frame))]
-        is_start = any(len(stack) >= len(wanted) and all(map(_is, wanted, stack)) for stack in (managed, own_code))
+        stacks = managed, evidence.own_managed
+        is_start = any(len(stack) >= len(wanted) and all(map(_is, wanted, stack)) for stack in stacks)
         return _Fit.WORDS_OR_CALLERS if is_start else _Fit.CONTRADICTED
-    failure = standard_failure(outcome.exception, outcome.message)
-    if failure and (expected := standard_failure(fields.get("exception"), fields.get("message"))):
-        return _Fit.COMMON_WORDS if failure == expected else _Fit.CONTRADICTED
+    if evidence.failure and (expected := standard_failure(fields.get("exception"), fields.get("message"))):
+        return _Fit.COMMON_WORDS if evidence.failure == expected else _Fit.CONTRADICTED
     words = masked(fields["message"]) if isinstance(fields.get("message"), str) else ""
-    if not words or words not in masked(outcome.message):
+    if not words or words not in evidence.words:
         return _Fit.CONTRADICTED if words and outcome.exception and outcome.message else _Fit.NOTHING
     return _Fit.WORDS_OR_CALLERS if found.statement else _Fit.COMMON_WORDS
 
@@ -229,9 +245,9 @@ def _callers_agree(
 
 def _is(wanted: str | Mapping[str, Any], frame: Frame) -> bool:
     """A log may lack a frame's library or file, but not what identifies it."""
-    wanted = {"function": wanted} if isinstance(wanted, str) else wanted
-    if "function" in wanted:
-        return wanted["function"] in (frame.function, (frame.function or "").partition("<")[0])
+    if isinstance(wanted, str) or "function" in wanted:
+        name = wanted if isinstance(wanted, str) else wanted["function"]
+        return name in (frame.function, (frame.function or "").partition("<")[0])
     return wanted.get("library") == frame.library and wanted.get("offset") == frame.offset
 
 

@@ -10,6 +10,7 @@ from itertools import chain
 from bindprobe.identity.blame import suspects
 from bindprobe.logs.causes import fault_cause
 from bindprobe.logs.formats.exits import EXIT_STATUS
+from bindprobe.logs.formats.pyo3 import PANIC_EXCEPTION
 from bindprobe.logs.margins import MAX_RANKS, Source
 from bindprobe.logs.reports import Report, Stage, interleaved
 from bindprobe.model.outcome import Frame, Outcome, Verdict
@@ -27,10 +28,11 @@ class Deaths:
     def __init__(self) -> None:
         self._deaths: list[Report] = []
         self._summaries: list[Report] = []
+        self._raised: list[Report] = []
         self._recent: deque[Report] = deque(maxlen=MAX_RANKS)
 
     def __len__(self) -> int:
-        return len(self._deaths) + len(self._summaries)
+        return len(self._deaths) + len(self._summaries) + len(self._raised)
 
     def last_line(self, source: Source) -> int:
         """Where the latest report ended that this source may have written."""
@@ -38,6 +40,9 @@ class Deaths:
         return next((each.last_line for each in chain(own, reversed(self._recent))), 0)
 
     def add(self, report: Report) -> None:
+        if report.outcome.log_format == PANIC_EXCEPTION:
+            self._raised.append(report)
+            return
         self._recent.append(report)
         if report.stage is Stage.SUMMARY:
             self._summaries.append(report)
@@ -83,6 +88,9 @@ class Deaths:
             else:
                 deaths.append(summary)
         statuses = [each for each in self._summaries if each.outcome.log_format == EXIT_STATUS]
+        # The exception may come long before or after Rust's own report, which says more.
+        if not any(death.outcome.cause == "panic" for death in deaths):
+            deaths += _without_repeats(self._raised)
         return sorted([*deaths, *_unexplained(statuses, deaths)], key=lambda death: death.first_line)
 
 

@@ -21,7 +21,8 @@ _NEIGHBOURS = 60
 _LINES_FOR_A_WORD = 3
 
 _GROUP = r"\[[^\[\]]*\]|\([^()]*\)|<[^<>]*>|\{[^{}]*\}"
-_FIELD = re.compile(rf"(?:{_GROUP}|\S)+?(?: |(?<=[:|>\]])(?=[^\s:<>|,])(?<!\w:(?=\d)))")
+_DIFF_MARK = r"^[-+](?![-+ ])"  # No space sets it off from the line.
+_FIELD = re.compile(rf"{_DIFF_MARK}|(?:{_GROUP}|\S)+?(?: |(?<=[:|>\]])(?=[^\s:<>|,])(?<!\w:(?=\d)))")
 _PROGRAMS_OWN = re.compile(r"[*#@] |\[bt\]|\S*(?:Error|Exception): ")
 _LEVEL = r"(?:(?i:trace|debug|info|notice|warn(?:ing)?|error|severe|critical|fatal)|[VDIWEFA])\b"
 _ID = r"[0-9a-f]{8,}(?:-[0-9a-f]{4,}\b)*\b"
@@ -112,7 +113,7 @@ class Margins:
 
     def of(self, line: str, ends: Sequence[int]) -> Margin | None:
         """The margin of `line`, which stops at one of `ends`."""
-        fields = [_field(line[start:end].rstrip()) for start, end in zip([0, *ends], ends, strict=False)]
+        fields = [_field(line[start:end].rstrip(), not start) for start, end in zip([0, *ends], ends, strict=False)]
         if not fields:
             return None
         before, after = self._around(_NEIGHBOURS)
@@ -168,7 +169,7 @@ def _has_other_label(line: str, position: int, fields: Sequence[_Field]) -> bool
 
 
 @lru_cache(maxsize=1024)
-def _field(text: str) -> _Field:
+def _field(text: str, is_first: bool) -> _Field:
     pattern = words = ""
     kinds = set()
     for token in _TOKEN.finditer(text):
@@ -181,7 +182,7 @@ def _field(text: str) -> _Field:
         else:
             pattern += {"id": _ID, "level": _LEVEL}.get(token.lastgroup or "", re.escape(token[0]))
             words += token[0] if token.lastgroup is None and token[0].isalpha() else ""
-    ending = "(?: |$)" if text[-1].isalnum() or text == "-" else " ?"
+    ending = "(?: |$)" if text[-1].isalnum() or (text == "-" and not is_first) else " ?"
     is_clock = "clock" in kinds and not words.strip("TZUC")
     is_numbered = "number" in kinds and not text.isdecimal()
     is_label = not is_clock and (is_numbered or bool(_ENDS_A_LABEL.search(text)))

@@ -16,6 +16,35 @@ _PANICS = (
     re.compile(rf"panicked at '(?P<text>(?s:(?!panicked at).){{0,4000}}?)', {_PLACE}"),  # before Rust 1.73
 )
 _BACKTRACE_FRAME = re.compile(r"^ +\d+: (?:0x[0-9a-f]+ - )?([<\w]\S*::.*)$", re.MULTILINE)
+_PYTHON_FRAME = re.compile(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)$', re.MULTILINE)
+_TRACEBACK = r"Traceback \(most recent call last\):\n(?: .*\n)++"
+# Python prints what ends a thread or a destructor, after the exceptions that led to it, and goes on.
+_IGNORED = re.compile(
+    rf"^Exception (?:in thread|ignored) .*\n(?:{_TRACEBACK}.*\n\n(?:During handling|The above exception) .*\n\n)*"
+    rf"(?P<traceback>{_TRACEBACK})pyo3_runtime\.PanicException: (?P<message>.*)",
+    re.MULTILINE,
+)
+
+
+def traceback_frames(traceback: str) -> tuple[Frame, ...]:
+    """Innermost first."""
+    found = reversed(_PYTHON_FRAME.findall(traceback))
+    return tuple(Frame("python", function, file=file, line=int(line)) for file, line, function in found)
+
+
+def unless_a_panic_was_ignored(passed: Outcome) -> Outcome:
+    """A script whose thread or destructor was ended by a panic has not passed, though it exits with 0."""
+    stderr = passed.stderr or ""
+    if not (ignored := "PanicException" in stderr and _IGNORED.search(stderr)):
+        return passed
+    return replace(
+        passed,
+        verdict=Verdict.ERROR,
+        exception="PanicException",
+        message=ignored["message"],
+        frames=traceback_frames(ignored["traceback"]),
+        notes=(*passed.notes, "The panic ended only a thread or a destructor, so the script went on."),
+    )
 
 
 def with_panic_site(outcome: Outcome) -> Outcome:

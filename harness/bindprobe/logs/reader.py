@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -27,6 +27,7 @@ from bindprobe.logs.formats import (
     lldb,
     macos,
     openj9,
+    pyo3,
     python_dump,
     runtimes,
     rust,
@@ -58,6 +59,7 @@ _MODULES = (
     gdb,
     python_dump,
     rust,
+    pyo3,
     dmlc,
     systemd,
     windows,
@@ -74,7 +76,7 @@ _SHORTEST_CUES = tuple(cue for cue in _CUES if not any(other in cue for other in
 _CUED_BY = {cue: [index for index, each in enumerate(_FORMATS) if cue in each.cues] for cue in _CUES}
 # An opener's `^`, but for one that goes on with `(?!.*`, which already looks along the line.
 _LINE_START = re.compile(r"(?<![\[\\])(?<!\(\?<[=!])\^(?!\(\?!\.\*)")
-_ANY_MARGIN = rf"^(?:.{{0,{margins.MAX_WIDTH}}}?[ :|>\]])??"
+_ANY_MARGIN = rf"^(?:.{{0,{margins.MAX_WIDTH}}}?[ :|>\]]|[-+])??"
 _JOB_OR_RANK = re.compile(r"\[\d+\] ")  # A shell numbers its jobs as some launchers do their ranks.
 # pytest names a test by its parameters, which may be the text of a crash.
 _TEST_NAME = re.compile(r"\.py::[\w:]+\[.*\](?: (?:PASSED|SKIPPED|XFAIL|XPASS)\b.*)?$")
@@ -161,7 +163,7 @@ def _lines_since(number: int, log: Log, far: int) -> int:
     return sum(not _PART_OF_A_REPORT.match(text) for text in log.since(number))
 
 
-def _may_open(text: str, cues: list[str]) -> bool:
+def _may_open(text: str, cues: Iterable[str]) -> bool:
     """Whether a report opens on this line, or would if the line began later."""
     return any(_after_any_margin(index).search(text) for index in _cued(cues))
 
@@ -170,7 +172,7 @@ def _may_open(text: str, cues: list[str]) -> bool:
 def _after_any_margin(index: int) -> re.Pattern[str]:
     opener = _FORMATS[index].opener
     pattern = _ANY_MARGIN.join(_LINE_START.split(opener.pattern))
-    return re.compile(pattern.replace("(?<=^", "(?<=").replace(r"(?<!\S)", r"(?<![^\s:|>\]])"), opener.flags)
+    return re.compile(pattern.replace("(?<=^", "(?<=").replace(r"(?<!\S)", r"(?<![^-+\s:|>\]])"), opener.flags)
 
 
 def _opening(text: str) -> tuple[Format, re.Match[str]] | None:
@@ -183,10 +185,11 @@ def _openings(text: str) -> Iterator[tuple[Format, re.Match[str]]]:
             yield _FORMATS[index], opening
 
 
-def _cues_in(text: str) -> list[str]:
-    return list(filter(text.__contains__, _CUES))
+@lru_cache(maxsize=256)  # A line is asked about several times in a row.
+def _cues_in(text: str) -> tuple[str, ...]:
+    return tuple(filter(text.__contains__, _CUES))
 
 
-def _cued(cues: list[str]) -> list[int]:
+def _cued(cues: Iterable[str]) -> list[int]:
     """The places in _FORMATS of those that have one of these cues."""
     return sorted({index for cue in cues for index in _CUED_BY[cue]})

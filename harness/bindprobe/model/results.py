@@ -59,8 +59,18 @@ class Result:
         return bisection | fields
 
     def to_json(self) -> str:
-        common = {"schema": SCHEMA, "command": self.command, "outcomes": [asdict(each) for each in self.outcomes]}
-        return json.dumps(common | self.added_fields(), indent=2)
+        """The standard library is several times slower at unpacking records and at indenting.
+
+        It still does the encoding, since it can write the half of a surrogate pair that an odd path may hold.
+        """
+        import msgspec
+
+        common = {"schema": SCHEMA, "command": self.command, "outcomes": msgspec.to_builtins(list(self.outcomes))}
+        document = common | self.added_fields()
+        try:
+            return msgspec.json.format(json.dumps(document), indent=2)
+        except msgspec.DecodeError:  # It takes no such half, and no NaN.
+            return json.dumps(document, indent=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -289,8 +299,8 @@ class ModuleFuzzResult(FuzzResult):
     """How many programs were tried for leaks."""
     inputs: int = 0
     """How many strings and containers were tried in the programs that run with many."""
-    inputs_per_second: int = 0
-    """In the batches that did only that, off the guard, with their forks and deaths."""
+    inputs_per_second: int | None = None
+    """In the batches that did only that, off the guard, with their forks and deaths. None without such a batch."""
     pool: int = 0
     """How many programs are kept to be mutated."""
 

@@ -16,7 +16,7 @@ from bindprobe.identity.fingerprint import signed
 from bindprobe.logs.causes import fault_cause
 from bindprobe.logs.java import uncaught
 from bindprobe.logs.last_words import LastWords, last_words
-from bindprobe.logs.panics import with_panic_site
+from bindprobe.logs.panics import unless_a_panic_was_ignored, with_panic_site
 from bindprobe.model.case import Case
 from bindprobe.model.errors import DoesNotCompile
 from bindprobe.model.messages import Ending, Signal
@@ -82,6 +82,8 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         outcome = replace(outcome, verdict=Verdict.UNCHECKED, message=reason.strip())
     elif ending.exit_code:
         outcome = _error(outcome, ending)
+    elif script:
+        outcome = unless_a_panic_was_ignored(outcome)
 
     if outcome.verdict is not Verdict.OK:
         threads = ending.threads
