@@ -9,7 +9,8 @@ from bindprobe.fuzzing.findings import Finding, Symptom
 from bindprobe.fuzzing.modules.avoidance import Avoidance
 from bindprobe.fuzzing.modules.crashes import CrashedProgram, object_in_state
 from bindprobe.fuzzing.modules.description import ModuleDescription
-from bindprobe.fuzzing.modules.examination import CrashExamination, symptom_keys
+from bindprobe.fuzzing.modules.examination import CrashExamination
+from bindprobe.fuzzing.modules.same_bug import symptom_keys
 from bindprobe.fuzzing.target.steps import Step
 from bindprobe.model.outcome import Frame, Outcome, Script, Verdict
 from fuzz.fuzzed import built, fuzz, titles

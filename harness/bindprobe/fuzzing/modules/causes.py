@@ -8,13 +8,11 @@ from functools import cache
 from bindprobe.fuzzing.modules.crashes import CrashedProgram, empty_constructor, is_empty_constructor
 from bindprobe.fuzzing.modules.description import ModuleDescription
 from bindprobe.fuzzing.modules.worker import is_real_crash
-from bindprobe.fuzzing.target.literals import literals_in, with_value
 from bindprobe.fuzzing.target.steps import Misuse, Recipe, Step, code, last_variable, steps_of
 from bindprobe.model.outcome import Outcome, Verdict
 
 _MAX_CONTROLS = 3
 _LEAST_DEAD_PROBES = 3
-_UNMAPPED, _FARTHEST_FIELD = 0x7654_3000, 4096
 
 
 def bare_maker(crash: CrashedProgram) -> tuple[str, Step] | None:
@@ -95,16 +93,6 @@ class Experiments:
             if is_clearing and self.runs_to_its_end([each for each in steps if each is not step]):
                 return "cleared", step.member[:-1]
         return None
-
-    def takes_an_address(self, steps: list[Step], address: int) -> bool:
-        """Whether the address of the fault moves with a number that a plain function is given."""
-        for place, step in enumerate(steps):
-            numbers = [each for each in literals_in(step) if isinstance(each.value, int) and not step.variables]
-            for number in (each for each in numbers if abs(address - each.value) < _FARTHEST_FIELD):
-                moved = self._run([*steps[:place], with_value(step, number, _UNMAPPED), *steps[place + 1 :]])
-                if abs((moved.fault_address or 0) - _UNMAPPED) < _FARTHEST_FIELD:
-                    return True
-        return False
 
     def spoiler(self, steps: list[Step]) -> Step | None:
         """The first call to leave the last step's receiver unusable. Each of these steps is needed for the crash."""

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bindprobe.checks import Check
 from bindprobe.fuzzing.findings import Finding, Symptom
+from bindprobe.fuzzing.modules import addresses
 from bindprobe.fuzzing.modules.causes import Experiments, bare_maker, without_arguments
 from bindprobe.fuzzing.modules.crashes import (
     CrashedProgram,
@@ -23,14 +24,12 @@ from bindprobe.fuzzing.modules.crashes import (
     without_step,
 )
 from bindprobe.fuzzing.modules.description import ModuleDescription
-from bindprobe.fuzzing.modules.same_input import input_keys
+from bindprobe.fuzzing.modules.same_bug import entry_keys, input_keys, symptom_keys
 from bindprobe.fuzzing.modules.shrinking import shrink_literals
 from bindprobe.fuzzing.modules.worker import GUARD, PLAIN, ModuleWorker, is_real_crash
 from bindprobe.fuzzing.target import threads
 from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Recipe, Step
-from bindprobe.fuzzing.target.values import ADDRESS_LIKE
 from bindprobe.identity.fingerprint import call_path
-from bindprobe.identity.places import Stack
 from bindprobe.identity.signature import format_signature
 from bindprobe.model.outcome import Outcome
 from bindprobe.reduction.shrinker import Shrinker
@@ -43,36 +42,9 @@ RANK_WORDS = (
     "`__new__`, `__init__` or `__setstate__` by hand",
     "a number that is taken for an address",
 )
-_TAKES_ADDRESS = re.compile(r"(?:addr\w*|ptr|pointer|handle|_c|foreign\w*)$", re.IGNORECASE)
 _MAX_SHRINKING_RUNS, _MAX_SHRINKING_RUNS_FOR_A_STATE = 200, 30
 _TRIES_FOR_A_RACE, _TIMES_LONGER = 4, 20
 _ROUNDS_OF_A_THREAD = re.compile(r"in range\((\d+)\):$", re.MULTILINE)
-_MOST_FRAMES_OF_AN_ENTRY = 2
-
-
-def symptom_keys(outcomes: Iterable[Outcome], misuse: Misuse | None) -> frozenset[Hashable]:
-    """Of a finding that dies in these ways, and has been shown to need this misuse."""
-    found: set[Hashable] = set()
-    for outcome in outcomes:
-        found.add(call_path(outcome))
-        if outcome.cause == "uncaught-exception":  # One `throw` kills every caller that has no `catch`.
-            found.update(("thrown", outcome.exception, outcome.message, at.offset) for at in Stack(outcome).own[:1])
-        if misuse and misuse[0] == "callback":  # Every entry point that leads to one careless loop fails with one.
-            found.add(("callback", call_path(outcome, 1)))
-        elif misuse:
-            found.add(misuse)
-        elif len(own := Stack(outcome).own) <= _MOST_FRAMES_OF_AN_ENTRY:
-            found.update(_entry_keys(outcome)[len(own) - 1 :])
-    return frozenset(found)
-
-
-def _entry_keys(outcome: Outcome) -> list[Hashable]:
-    """A member that dies of a null pointer when Python calls it dies of the same when another member calls it.
-
-    These keys stand for the innermost frames as the whole stack of such a member, at the very same instruction.
-    """
-    own = Stack(outcome).own[:_MOST_FRAMES_OF_AN_ENTRY] if outcome.cause == "null-dereference" else []
-    return [("entry", own[0].offset, call_path(outcome, depth)) for depth in range(1, len(own) + 1)]
 
 
 def _rounds_in(script: str) -> int:
@@ -100,7 +72,7 @@ class CrashExamination:
     ) -> None:
         self._crash, self._module = crash, module
         self._check: Check = PLAIN
-        self._experiments = Experiments(module, recipes, lambda steps: self._run(self._script(steps)))
+        self._experiments = Experiments(module, recipes, self._run_steps)
         self._known, self._deadline = known, deadline
         self._steps = crash.steps
         self._kind = crash.misuse[0] if crash.misuse else None
@@ -116,7 +88,7 @@ class CrashExamination:
         deaths = self._reproduce()
         if not deaths:
             return None
-        entries = [key for outcome in deaths.values() for key in _entry_keys(outcome)]
+        entries = [key for outcome in deaths.values() for key in entry_keys(outcome)]
         if (symptom := Symptom("", symptom_keys(deaths.values(), None).union(entries))).is_among(self._known):
             return Finding(symptom)
         # What a stray pointer hits is a matter of luck, so it is the guard that must keep such a script on its bug.
@@ -150,6 +122,9 @@ class CrashExamination:
 
     def _run(self, script: str) -> Outcome:
         return self._worker.quick(script, self._check)
+
+    def _run_steps(self, steps: list[Step]) -> Outcome:
+        return self._run(self._script(steps))
 
     def _known_state(self) -> Symptom | None:
         """That of a finding which has shown such an object to be broken. One control will then do, and no new death."""
@@ -252,13 +227,14 @@ class CrashExamination:
             misuse = self._crash.misuse if any(isinstance(node, ast.Lambda) for node in nodes) else None
         words = " ".join(state) if state else call_path(outcome)
         kind, _, place = (outcome.signature or "").rpartition(":")[0].partition(":")
+        is_address = addresses.follows_a_number(self._steps, self._death, self._run_steps)
         return Finding(
             Symptom(words, symptom_keys([*deaths, outcome], misuse).union(input_keys(outcome))),
             format_signature(kind, place, [words]),
             self._title(outcome, misuse),
             outcome,
             check,
-            rank=len(RANK_WORDS) - 1 if self._fault_follows_a_number() else self._rank(misuse),
+            rank=len(RANK_WORDS) - 1 if is_address else self._rank(misuse),
             misuse=misuse,
         )
 
@@ -279,7 +255,7 @@ class CrashExamination:
         return f"{death} in {name} after a close" if is_closed else f"{death} in {name}"
 
     def _rank(self, misuse: Misuse | None) -> int:
-        if any(self._passes_an_address(step) for step in self._steps):
+        if addresses.is_passed_in(self._steps, self._death):
             return len(RANK_WORDS) - 1
         roles = {step.role for step in self._steps}
         return max(
@@ -288,15 +264,3 @@ class CrashExamination:
             1 if "delete" in roles else 0,
             MISUSES["reinitialised"].rank if any(step.member.endswith(".__setstate__") for step in self._steps) else 0,
         )
-
-    def _fault_follows_a_number(self) -> bool:
-        address = self._death.fault_address
-        return address is not None and self._experiments.takes_an_address(self._steps, address)
-
-    def _passes_an_address(self, step: Step) -> bool:
-        for keyword, (_, value) in step.arguments:
-            if value in ADDRESS_LIKE and ADDRESS_LIKE[value] == self._death.fault_address:
-                return True
-            if self._death.signal == "SIGSEGV" and any(map(_TAKES_ADDRESS.search, (step.member, keyword))):
-                return True
-        return False

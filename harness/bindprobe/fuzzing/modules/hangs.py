@@ -22,7 +22,7 @@ from bindprobe.fuzzing.modules.crashes import (
     without_step,
 )
 from bindprobe.fuzzing.modules.description import ModuleDescription
-from bindprobe.fuzzing.modules.same_input import input_keys
+from bindprobe.fuzzing.modules.same_bug import input_keys
 from bindprobe.fuzzing.modules.shrinking import shrink_literals
 from bindprobe.fuzzing.modules.small_inputs import is_small
 from bindprobe.fuzzing.modules.worker import PLAIN, ModuleWorker

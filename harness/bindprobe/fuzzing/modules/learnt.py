@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import marshal
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from bindprobe.files import decoded, read_bytes, write_text
+from bindprobe.fuzzing.modules import first_format
 from bindprobe.fuzzing.modules.crashes import CrashedProgram
-from bindprobe.fuzzing.modules.examples import step_of
 from bindprobe.fuzzing.target.knowledge import CALLED, RETURNED
-from bindprobe.fuzzing.target.steps import MISUSES, Arguments, Avoided, Code, Recipe, Step, Value
+from bindprobe.fuzzing.target.steps import Arguments, Avoided, Code, Recipe
 from bindprobe.model.errors import UsageError
 from bindprobe.model.results import ApiReach
 
@@ -71,67 +69,6 @@ def load(file: Path) -> Learnt:
         saved = json.loads(decoded(read_bytes(file, _MAX_BYTES))[0])
         if isinstance(saved, dict) and saved.get("format") == 2:
             return msgspec.convert(saved, Learnt)
-        return _migrated(msgspec.convert(saved, _FirstFormat))
+        return Learnt(**first_format.migrated(saved))
     except (ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"{file} is damaged: {error}. Delete it; no finding is lost with it.") from error
-
-
-class _FirstFormatCrash(msgspec.Struct):
-    script: str
-    key: str
-    abuse: str
-    hits: int = 1
-
-
-class _FirstFormat(msgspec.Struct):
-    """It held steps as source text, with variables from `v0` up."""
-
-    format: Literal[1]
-    recipes: dict[str, list[list[str]]] = {}
-    good: dict[str, list[list[tuple[str, str]]]] = {}
-    near: dict[str, list[list[tuple[str, str]]]] = {}
-    said: dict[str, list[str]] = {}
-    reached: dict[str, int] = {}
-    waiting: list[_FirstFormatCrash] = []
-
-
-def _migrated(old: _FirstFormat) -> Learnt:
-    new = Learnt(error_messages=old.said, reached=old.reached)
-    new.listed = {key: 1 for key in old.reached if not key.endswith(("=", "-", ">"))}
-    for name, table in (("accepted_arguments", old.good), ("near_misses", old.near)):
-        for key, calls in table.items():
-            new.update(name, key, [tuple((keyword, _old_value(text)) for keyword, text in call) for call in calls])
-    for key, recipes in old.recipes.items():
-        for texts in recipes:  # The last text is the variable that holds the object.
-            if steps := _old_steps(_statements("\n".join(texts))):
-                recipe = tuple(step[:5] for step in steps[:-1]), steps[-1].variables[0]
-                new.recipes.setdefault(key, []).append(recipe)
-    for crash in old.waiting:
-        statements = _statements(crash.script)
-        imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
-        if steps := _old_steps([each for each in statements if each not in imports]):
-            kind, _, subject = crash.abuse.partition(" ")
-            misuse = (kind, subject) if kind in MISUSES else None
-            steps[-1] = steps[-1]._replace(member=crash.key)
-            new.waiting.append(CrashedProgram(steps, misuse, hits=crash.hits, imports=list(map(ast.unparse, imports))))
-    return new
-
-
-def _old_value(text: str) -> Value:
-    if text.startswith("[@"):
-        return "list", text[2:]
-    return ("object", text[1:]) if text.startswith("@") else ("literal", text)
-
-
-def _statements(text: str) -> list[ast.stmt]:
-    try:
-        return ast.parse(text).body
-    except (SyntaxError, ValueError):  # A stray write had damaged it, so it could never have run.
-        return []
-
-
-def _old_steps(statements: Iterable[ast.stmt]) -> list[Step]:
-    def variable(name: str) -> int | None:
-        return int(name[1:]) + 1 if name.startswith("v") and name[1:].isdecimal() else None
-
-    return [step_of(statement, variable) for statement in statements]

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import msgspec
 
 from bindprobe.files import decoded, read_bytes, write_text
+from bindprobe.fuzzing.modules.crashes import last_member
 from bindprobe.fuzzing.modules.worker import Records
 from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Step, Strategy
 from bindprobe.model.errors import UsageError
@@ -44,7 +45,7 @@ class PooledProgram(msgspec.Struct, omit_defaults=True, eq=False):
 
     @property
     def member(self) -> str:
-        return next((step.member for step in reversed(self.steps) if step.member), "")
+        return last_member(self.steps)
 
     @property
     def text(self) -> str:

@@ -8,10 +8,12 @@ from typing import Any
 
 from bindprobe.fuzzing.target.literals import literals_in
 from bindprobe.fuzzing.target.steps import Step, source_of
+from bindprobe.fuzzing.target.values import ORDINARY
 
 _LARGEST_NUMBER, _LONGEST = 10_000, 1024
 _HUGE_IN_TEXT = re.compile(r"\d{6}|\d[eE][-+]?\d{2}")
-_OWN_CODE = re.compile(r"\b(?:lambda|def|class|while)\b|\btype\(|\bthreading\.|[(= ]int[,)]")
+_BUILT_IN_CALLBACKS = "|".join(filter(str.isidentifier, ORDINARY["callable"]))
+_OWN_CODE = re.compile(rf"\b(?:lambda|def|class|while)\b|\btype\(|\bthreading\.|[(= ](?:{_BUILT_IN_CALLBACKS})[,)]")
 
 
 def may_be_small(steps: Sequence[Step]) -> bool:

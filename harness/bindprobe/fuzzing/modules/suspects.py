@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from bindprobe.fuzzing.findings import PYTHON_SCRIPT, Finding, Symptom
 from bindprobe.fuzzing.modules.crashes import CrashedProgram, LastProgram, last_member
 from bindprobe.fuzzing.modules.description import ModuleDescription
-from bindprobe.fuzzing.modules.examination import CrashExamination, symptom_keys
+from bindprobe.fuzzing.modules.examination import CrashExamination
 from bindprobe.fuzzing.modules.hangs import HangExamination, still_hangs, symptom_of_hang
 from bindprobe.fuzzing.modules.leaks import CHECK_SECONDS, LeakExamination, symptom_of_leak
-from bindprobe.fuzzing.modules.same_input import input_keys
+from bindprobe.fuzzing.modules.same_bug import input_keys, symptom_keys
 from bindprobe.fuzzing.modules.small_inputs import may_be_small
 from bindprobe.fuzzing.modules.worker import LEAKS, ModuleWorker
 from bindprobe.fuzzing.target.pooling import leading_to

@@ -155,9 +155,7 @@ class ArgumentChooser:
             return None
         if source[0] in "[({" or draw.random() > (0.8 if kind == "file" else 0.15):
             return "literal", source
-        if source[0] != "b":
-            return "literal", f"io.StringIO({source})"
-        return ("file", source) if draw.random() < 0.5 else ("literal", f"io.BytesIO({source})")
+        return ("file", source) if source[0] == "b" and draw.random() < 0.5 else _stream_of(source)
 
     def _carrying(self, content: bytes, kind: str) -> Value:
         """An argument of that kind with this content."""
@@ -167,9 +165,9 @@ class ArgumentChooser:
         if roll < (0.45 if kind == "file" else 0.15):
             return "file", repr(content)
         if kind == "file" and roll < 0.85:
-            return "literal", f"io.BytesIO({content!r})"
+            return _stream_of(repr(content))
         text = ascii(content.decode("utf-8-sig", "replace"))
-        return "literal", f"io.StringIO({text})" if kind == "file" else text
+        return _stream_of(text) if kind == "file" else ("literal", text)
 
     def _hostile_value(self, kind: str) -> Value:
         roll = self.draw.random()
@@ -178,6 +176,11 @@ class ArgumentChooser:
         if 0.35 <= roll < 0.85:
             return "literal", self.draw.choice(values.HOSTILE[kind] if roll < 0.8 else values.WRONG)
         return "literal", "None"
+
+
+def _stream_of(source: str) -> Value:
+    """A file in memory that holds this literal of bytes or text."""
+    return "literal", f"io.BytesIO({source})" if source[0] == "b" else f"io.StringIO({source})"
 
 
 def is_keyword_name(word: str) -> bool:

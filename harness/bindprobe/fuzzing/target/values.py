@@ -46,10 +46,6 @@ HOSTILE = {
 WRONG = ["object()", "object", "...", "slice(None)", "slice(5, 0, -1)", "slice(1, 2)", "set()", "1j"]
 MUTABLE = ("io.", "bytearray(")
 """How the values start that a callee may change."""
-ADDRESS_LIKE: dict[object, int] = {
-    text: eval(text) for text in (*ORDINARY["int"], *HOSTILE["int"]) if eval(text) >= 100
-}
-"""A crash at one of these addresses means that a number was taken for a pointer."""
 KINDS = [*ORDINARY, "int", "int", "str", "str", "list"]
 MODULES = ("array", "copy", "gc", "io", "pathlib", "pickle", "threading")
 """All that an invented program may use beside the library."""
