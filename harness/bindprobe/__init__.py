@@ -40,20 +40,6 @@ __all__ = [
     "triage",
 ]
 _HOMES = {
-    "api": (
-        "attach",
-        "bisect",
-        "diagnose",
-        "diff",
-        "doctor",
-        "fuzz",
-        "leaks",
-        "oom",
-        "reduce",
-        "replay",
-        "run",
-        "triage",
-    ),
     "model.environment": ("Environment",),
     "model.errors": ("BindprobeError", "CannotCheck", "Died", "UsageError"),
     "isolating": ("isolated",),
@@ -62,15 +48,16 @@ _HOMES = {
     "model.outcome": ("Frame", "Outcome", "Verdict"),
     "model.results": ("FuzzResult", "OomResult"),
 }
+"""The modules of the names that are not in `api`."""
 
 
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"bindprobe.{home}"), name)
-    raise AttributeError(f"module 'bindprobe' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'bindprobe' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), "api")
+    return getattr(import_module(f"bindprobe.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import platform
+from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.messages import Launch
+from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.running import sanitizers
 from bindprobe.running.native_libraries import CONNECTION as CONNECTION
 from bindprobe.running.native_libraries import library_named
@@ -32,6 +34,13 @@ def preload(launch: Launch, name: str, *, follows_lines: bool = True) -> None:
     launch.variables["PYTHONMALLOC"] = "malloc"
     if follows_lines:
         launch.add_hook(CONNECTION)
+
+
+def not_loaded(outcome: Outcome) -> Outcome:
+    """The outcome of a run in which the library did not take over. A failure stands, and a pass does not."""
+    if outcome.verdict is Verdict.OK:
+        return replace(outcome, verdict=Verdict.UNCHECKED, message=NOT_LOADED)
+    return replace(outcome, notes=(*outcome.notes, NOT_LOADED))
 
 
 def _put_first(launch: Launch, variable: str, entry: str) -> None:

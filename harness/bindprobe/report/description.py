@@ -50,23 +50,19 @@ class Description(NamedTuple):
 def describe(outcome: Outcome) -> Description:
     story = [
         TitledStack(wording.event_title(event), event.frames, excerpts.line_text(outcome, event.line, event.cell))
-        for event in outcome.story
+        for event in (*_error_path(outcome), *outcome.story)
     ]
     leaks = [
         TitledStack(wording.leak_title(leak), leak.frames, excerpts.line_text(outcome, leak.line, leak.cell))
         for leak in outcome.leaks
     ]
-    return Description(_facts(outcome), [*_error_path(outcome), *story], leaks, _threads(outcome))
+    return Description(_facts(outcome), story, leaks, _threads(outcome))
 
 
-def _error_path(outcome: Outcome) -> list[TitledStack]:
+def _error_path(outcome: Outcome) -> list[Event]:
     if not (failed := outcome.failed_allocation):
         return []
-    events = [Event("allocation failed", failed.line, failed.frames, failed.cell), *filter(None, [failed.freed])]
-    return [
-        TitledStack(wording.event_title(event), event.frames, excerpts.line_text(outcome, event.line, event.cell))
-        for event in events
-    ]
+    return [Event("allocation failed", failed.line, failed.frames, failed.cell), *filter(None, [failed.freed])]
 
 
 def replay_row(outcome: Outcome) -> tuple[str, ...]:

@@ -101,10 +101,9 @@ class Section:
     def findings(self) -> list[tuple[str, list[Numbered]]]:
         """A search's outcomes under their headings."""
         new = self.with_status("failed")
-        kinds = {True: "New findings that ordinary code can meet", False: "New findings that take unusual code"}
         lists = [
             (heading, [each for each in new if (each[1].finding and each[1].finding.is_ordinary) is is_ordinary])
-            for is_ordinary, heading in (*kinds.items(), (None, "New findings"))
+            for is_ordinary, heading in (*wording.NEW_FINDINGS.items(), (None, "New findings"))
         ]
         return [*lists, ("Not checked", self.with_status("unchecked")), ("Known findings", self.with_status("passed"))]
 

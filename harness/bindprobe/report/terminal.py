@@ -98,9 +98,9 @@ def _failures(result: Result) -> Iterator[RenderableType]:
         yield _replay_table(result.outcomes)
     if isinstance(result, ModuleFuzzResult):
         new = [each.finding for each in result.outcomes if each.finding and not each.known_bug]
-        for is_ordinary, heading in ((True, "that ordinary code can meet"), (False, "that take unusual code")):
+        for is_ordinary, heading in wording.NEW_FINDINGS.items():
             if titles := [each.title for each in new if each.is_ordinary is is_ordinary]:
-                yield from (text(f"New findings {heading}", "bold"), _bullets(titles))
+                yield from (text(heading, "bold"), _bullets(titles))
     if isinstance(result, FuzzResult) and (known := [each.notes[0] for each in result.outcomes if each.known_bug]):
         yield from (text("Known findings", "bold"), _bullets(known))
     if isinstance(result, ModuleFuzzResult) and result.skipped:

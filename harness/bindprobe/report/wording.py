@@ -12,6 +12,8 @@ from bindprobe.model.results import DiagnosisStep
 from bindprobe.reproducers.phrases import field_in_words
 from bindprobe.shortening import MARK, listed, start_of
 
+NEW_FINDINGS = {True: "New findings that ordinary code can meet", False: "New findings that take unusual code"}
+"""A search's headings, by `FindingLabel.is_ordinary`."""
 _LEAK_PREFIXES = {"reference-gain": "references to ", "reference-loss": "lost references to ", "descriptors": "open "}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -14,7 +14,7 @@ from typing import ClassVar
 
 from bindprobe.checks import Check
 from bindprobe.checks.guard import gaps, ledger, pools
-from bindprobe.checks.preload import NOT_LOADED, preload
+from bindprobe.checks.preload import not_loaded, preload
 from bindprobe.model.case import Case
 from bindprobe.model.messages import Ending, Examiner, Launch
 from bindprobe.model.outcome import Outcome, Verdict
@@ -72,9 +72,7 @@ class Guard(Check):
     def refine(self, outcome: Outcome, ending: Ending, scratch: Path) -> Outcome:
         counted = totals(scratch)
         if not counted.processes:
-            if outcome.verdict is Verdict.OK:
-                return replace(outcome, verdict=Verdict.UNCHECKED, message=NOT_LOADED)
-            return replace(outcome, notes=(*outcome.notes, NOT_LOADED))
+            return not_loaded(outcome)
         outcome = replace(outcome, guarded=gaps.counts(counted, sampled=self.samples))
         outcome = replace(outcome, notes=(*outcome.notes, *self._reservations(outcome.verdict, counted)))
         if counted.free_threading and outcome.verdict is Verdict.OK:

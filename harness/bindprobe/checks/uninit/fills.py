@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from bindprobe.checks.preload import CONNECTION, NOT_LOADED, preload
+from bindprobe.checks.preload import CONNECTION, not_loaded, preload
 from bindprobe.model.case import Instrument
 from bindprobe.model.messages import Ending, Launch
-from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.model.outcome import Outcome
 
 _FILE = "fill-plan"
 _MAX_SITES = 65536
@@ -154,8 +154,4 @@ class Filler(Instrument):
         self.allocations = Allocations(tuple({row[0]: Site(*row) for row in rows if row[0]}.values()), blocks, size)
         self.pools.reporters = head[_REPORTERS_AT:]
         self.failed_test = next((FailedTest(*each) for each in ending.recorded("failed test")), None)
-        if processes:
-            return outcome
-        if outcome.verdict is Verdict.OK:
-            return replace(outcome, verdict=Verdict.UNCHECKED, message=NOT_LOADED)
-        return replace(outcome, notes=(*outcome.notes, NOT_LOADED))
+        return outcome if processes else not_loaded(outcome)
