@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 BUG_REPORT = "report.md"
 _UNSAVED = "<short script>"
+_CONTAINED = "It runs contained, with no network, and can write only in its working and temporary folders."
 
 
 @reusing_monitors()
@@ -65,7 +66,7 @@ def reduce(
     deadline = time.monotonic() + seconds
     seen = observe(recorder.watched, check)
     if not seen.is_bug or (is_sandboxed and _may_be_containment(seen.outcome)):
-        raise UsageError(_nothing_to_reduce(case, seen.outcome))
+        raise UsageError(_nothing_to_reduce(case, seen.outcome, is_sandboxed=is_sandboxed))
     own = owned(case, recorder)
     assert case.script
     destination = Destination(file, own.files if own else (), case.script)
@@ -103,16 +104,18 @@ def _may_be_containment(outcome: Outcome) -> bool:
     return outcome.verdict is Verdict.ERROR and bool(is_denied or not outcome.exception)
 
 
-def _nothing_to_reduce(case: Case, outcome: Outcome) -> str:
+def _nothing_to_reduce(case: Case, outcome: Outcome, *, is_sandboxed: bool) -> str:
     if outcome.verdict is Verdict.OK:
-        return f"{case.source} passed {wording.counted(outcome.runs or 1, 'run')}, so there is nothing to reduce."
+        passed = f"{case.source} passed {wording.counted(outcome.runs or 1, 'run')}, so there is nothing to reduce."
+        doubt = "If it fails under `bindprobe run`, it may need what it is denied here."
+        return f"{passed} {_CONTAINED} {doubt}" if is_sandboxed else passed
     problem = f"{case.source} ends with {outcome.exception or 'an error'}: {outcome.message or outcome.stderr}"
     if outcome.exception == "CompileError":
         return f"{case.source} does not compile, which is no bug to reduce:\n{outcome.message}"
     if outcome.exception in CANNOT_START:
         options = "--with or --python" if language_of(case.script).has_worker else "--maven, --classpath or --jdk"
         return f"{problem}. That is no bug to reduce; name what it needs with {options}."
-    return f"{problem}. It runs contained, with no network, and can write only in its working and temporary folders."
+    return f"{problem}. {_CONTAINED}"
 
 
 def _refuse_to_overwrite(case: Case, *files: Path) -> None:

@@ -5,6 +5,11 @@ import subprocess
 import pytest
 
 import bindprobe
+from bindprobe.checks import Plain
+from bindprobe.model.case import Case
+from bindprobe.model.environment import Environment
+from bindprobe.running.containment import contained
+from bindprobe.running.runner import Runner
 from support import cli
 
 pytestmark = pytest.mark.slow
@@ -70,3 +75,14 @@ def test_a_source_that_the_case_uses_is_never_replaced(java, tmp_path):
     case, before = java("Faults.peek(8);"), (tmp_path / "Faults.java").read_text()
     assert cli("reduce", case, "-o", tmp_path / "Faults.java").returncode == 2
     assert (tmp_path / "Faults.java").read_text() == before
+
+
+@pytest.mark.downloads
+def test_jna_loads_in_a_contained_run(java, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "JNA/temp").mkdir(parents=True)  # as any earlier use of JNA leaves it
+    path = java("System.out.print(com.sun.jna.Native.POINTER_SIZE);")
+    environment = Environment(maven=("net.java.dev.jna:jna:5.14.0",))
+    case = Case(path, environment=environment, variables={"XDG_CACHE_HOME": str(cache)})
+    outcome = Runner(contained(case), Plain()).fresh()
+    assert (outcome.verdict, outcome.stdout) == ("ok", "8")

@@ -115,7 +115,10 @@ class Search:
                 "Try again when the machine is less busy, or raise --timeout."
             )
         runs = self._judge.rate.runs
-        return f"The bug did not show again in {runs} runs, so it is too rare, or too changeable, to be reduced."
+        return (
+            f"The bug did not show again in {runs} runs. It may be too rare or too changeable to be reduced, or need "
+            "what a contained run is denied: the network, or writing outside its working and temporary folders."
+        )
 
     def _seed(self, rate: Rate) -> bool:
         reader, text = self._failure.reader, self._history[-1]

@@ -126,7 +126,10 @@ def _launch(command: list[str], case: Case, script: Script, scratch: Path) -> La
     launch = launch_of(command, case, interpreter(case.environment))
     launch.script = script
     (scratch / "printed").touch()  # A contained run may write only to the files that are there before its instruments.
-    return instrumented(launch, case, scratch)
+    launch = instrumented(launch, case, scratch)
+    if launch.referee:  # JNA unpacks itself into ~/.cache, which in the sandbox only seems to be writable.
+        launch.command = [launch.command[0], f"-Djna.tmpdir={scratch / 'tmp'}", *launch.command[1:]]
+    return launch
 
 
 LANGUAGE = Java()
