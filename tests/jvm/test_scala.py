@@ -6,8 +6,11 @@ import pytest
 
 import bindprobe
 from bindprobe import UsageError
-from bindprobe.model.outcome import Script
+from bindprobe.cases.jvm_project import in_own_source
+from bindprobe.model.case import Case
+from bindprobe.model.outcome import Frame, Outcome, Script, Verdict
 from bindprobe.running.jvm.compilers import Compiler
+from bindprobe.running.jvm.java_case import located
 from bindprobe.running.jvm.scala.neighbours import sources_used
 from bindprobe.running.jvm.scala.source import main_class
 from bindprobe.running.jvm.scala.toolchain import Toolchain, version_for
@@ -40,6 +43,16 @@ MAIN = "def main(args: Array[String]): Unit = ()"
 )
 def test_the_main_class(text, main):
     assert main_class(Script("/Case.scala", text)) == main
+
+
+def test_each_package_of_a_file_has_the_users_lines(tmp_path):
+    text = f"package top\npackage a {{ object Util }}\npackage b {{ object Job {{ {MAIN} }} }}\n"
+    path = write(tmp_path / "Two.scala", text)
+    frames = [Frame("java", f"{name}.run", file=path.name, line=2) for name in ("top.a.Util$", "top.b.Job$", "a.Util$")]
+    expected = [str(path), str(path), path.name]
+    assert [frame.file for frame in located(frames, Script(str(path), text))] == expected
+    of_command = in_own_source(Outcome(Verdict.CRASH, frames=tuple(frames)), Case(args=("sbt",), cwd=tmp_path))
+    assert [frame.file for frame in of_command.frames] == expected
 
 
 def test_a_file_with_nothing_to_run_is_refused():

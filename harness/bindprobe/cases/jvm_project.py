@@ -20,7 +20,7 @@ from bindprobe.shortening import start_of
 
 BUILD_FILES = ("pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts", "build.sbt")
 _BUILD_OUTPUTS = ("target", "build")
-_PACKAGE = re.compile(r"^[ \t]*package[ \t]+(?!object\b)([\w.`]+)", re.MULTILINE)
+_PACKAGE = re.compile(r"^[ \t]*package[ \t]+(?!object\b)([\w.`]+)(\s*\{|[ \t]*:)?", re.MULTILINE)
 _MAX_FOLDERS = 50_000
 _MAX_LINE = 400
 
@@ -115,9 +115,12 @@ class _Sources:
 
 
 def _could_hold(text: str, package: str, line: int | None) -> bool:
-    """Scala may state a package in several clauses, and a package object adds one more name to it."""
-    declared = ".".join([*_PACKAGE.findall(text), *re.findall(r"(?m)^package object (\w+)", text)]).replace("`", "")
-    return bool(text) and declared == package and (line or 0) <= text.count("\n") + 1
+    """Scala may state a package in several clauses. One that opens a block, as a package object does, may not count."""
+    declared = {""}
+    for name, opens_block in [*_PACKAGE.findall(text), *re.findall(r"(?m)^package object (\w+)(\s)", text)]:
+        longer = {f"{outer}.{name}".replace("`", "").lstrip(".") for outer in declared}
+        declared = {each for each in longer if package.startswith(each)} | (declared if opens_block else set())
+    return bool(text) and package in declared and (line or 0) <= text.count("\n") + 1
 
 
 def _text_of(path: Path) -> str:

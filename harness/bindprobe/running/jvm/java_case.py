@@ -177,13 +177,16 @@ def located(frames: Sequence[Frame], script: Script) -> tuple[Frame, ...]:
         while frames and re.search(r"\.reflect\.|^java\.lang\.invoke\.", frames[-1].function or ""):
             frames = frames[:-1]
     program = program_in(script)
+    packages = {program.main.rpartition(".")[0]}
+    if is_scala(script):
+        packages.update(package for package, _ in scala_source.declarations(scala_source.code_of(script.text)))
 
     def place(frame: Frame) -> Frame:
         if frame.kind != "java":
             return frame
         owner = (frame.function or "").rpartition(".")[0]
         # A library may have a file of the same name, though not in the same package.
-        is_own = frame.file == program.file and owner.rpartition(".")[0] == program.main.rpartition(".")[0]
+        is_own = frame.file == program.file and owner.rpartition(".")[0] in packages
         return replace(frame, file=script.path) if is_own else frame
 
     return tuple(map(place, frames))
