@@ -126,6 +126,7 @@ def test_a_diagnosis_gives_a_reproducer_that_knows_the_error_file(project, tmp_p
     assert "App.java:5: return Faults.length(text) + (int) wide;" in report
     assert f"JDK {outcome['jdk']}" in report
     assert not any(word in report + done.stdout for word in ("Python", "--with", "--python", "def step"))
+    assert "bindprobe diagnose Case.java --maven" in outcome["hints"][0]["text"]
     assert contents(project) == before
 
     (expected,) = tomllib.loads((found / "reproducer/reproducer.toml").read_text())["expect"]

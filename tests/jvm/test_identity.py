@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import bindprobe
-from bindprobe.diagnosis.jvm_command import versions
+from bindprobe.diagnosis.jvm_command import versions, way_to_a_source_file
 from bindprobe.identity.fingerprint import signed
 from bindprobe.identity.legacy import has_signature
 from bindprobe.logs.java import java_frame
@@ -139,6 +139,28 @@ def test_the_version_of_a_jar_inside_a_jar(tmp_path):
     with zipfile.ZipFile(tmp_path / "shop-1.0.jar", "w") as outer:
         outer.write(tmp_path / "inner", "BOOT-INF/lib/mesh-jni-2.1-3.jar")
     assert versions(crash(Frame("java", "mesh.Mesh.load")), [tmp_path / "shop-1.0.jar"]) == {"mesh-jni": "2.1-3"}
+
+
+@pytest.mark.parametrize(
+    ("path", "artifact"),
+    [
+        (".m2/repository/org/shop/mesh-jni/2.1-3/mesh-jni-2.1-3.jar", "org.shop:mesh-jni:2.1-3"),
+        (".m2/repository/org/shop/mesh/2.1/mesh-2.1-linux64.jar", "org.shop:mesh:2.1:linux64"),
+        (".gradle/caches/modules-2/files-2.1/org.shop/mesh/2.1/0a1b/mesh-2.1.jar", "org.shop:mesh:2.1"),
+        ("lib/mesh-2.1.jar", "GROUP:ARTIFACT:VERSION"),
+    ],
+)
+def test_the_advice_for_a_command_names_the_artifact(tmp_path, path, artifact):
+    jars = {
+        tmp_path / path: "mesh/Mesh.class",
+        tmp_path / ".m2/repository/org/junit/api/5/api-5.jar": "org/junit/Run.class",
+    }
+    for jar, member in jars.items():
+        jar.parent.mkdir(parents=True)
+        with zipfile.ZipFile(jar, "w") as archive:
+            archive.writestr(member, "")
+    outcome = crash(Frame("java", "mesh.Mesh.load"), Frame("java", "org.junit.Run.test"))
+    assert f"diagnose Case.java --maven {artifact} -o" in way_to_a_source_file(outcome, jars).text
 
 
 def test_a_block_that_the_cases_own_code_misuses_is_signed_by_the_method_that_freed_it():

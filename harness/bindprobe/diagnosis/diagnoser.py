@@ -127,5 +127,8 @@ def diagnose_case(
         diagnosis.outcome = replace(seen.outcome, notes=(*limits, *seen.outcome.notes))
     for experiment in EXPERIMENTS:
         experiment.attempt(diagnosis)
+    if is_jvm_command and seen.is_bug:
+        hint = jvm_command.way_to_a_source_file(diagnosis.outcome, recorder.read)
+        diagnosis.outcome = replace(diagnosis.outcome, hints=(hint, *diagnosis.outcome.hints))
     diagnosis.case = replace(diagnosis.case, deadline=case.deadline)  # The reproducer's runs are always finished.
     return diagnosis

@@ -27,6 +27,8 @@ class Experiment(ABC):
     """False if it must be tried even after the time has run out."""
     needs_python: ClassVar[bool] = False
     """True if it has no counterpart on the JVM."""
+    needs_jvm_source: ClassVar[bool] = False
+    """True if on the JVM it applies only to a source file, and not to a command."""
     is_listed_when_skipped: ClassVar[bool] = True
 
     def reason_to_skip(self, diagnosis: Diagnosis) -> str | None:
@@ -54,6 +56,8 @@ class Experiment(ABC):
             return DiagnosisStep(self.name, "skipped", "The script shows no bug to work on.")
         if self.needs_python and diagnosis.is_on_jvm:
             return DiagnosisStep(self.name, "skipped", "Not available on the JVM.")
+        if self.needs_jvm_source and diagnosis.is_on_jvm and not diagnosis.case.script:
+            return DiagnosisStep(self.name, "skipped", "A command chooses its own code and jars. Use a source file.")
         if self.needs_time and diagnosis.seconds_left <= 0:
             return DiagnosisStep(self.name, "skipped", "The time had run out.")
         if self.explains and diagnosis.explanation and not diagnosis.is_open_to(self.explains):

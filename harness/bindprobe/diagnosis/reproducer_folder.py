@@ -74,6 +74,8 @@ class WriteReproducer(Experiment):
 
         releases = "the bad and the fixed release" if len(verified.outcomes) > 1 else "the bad release"
         lack = f". It names {listed(left_out, 10)}, which could not be copied there" if left_out else ""
+        if classpath := diagnosis.case.environment.classpath:
+            lack += f". It needs your class path, which is not in the folder: {listed(classpath.split(os.pathsep), 10)}"
         if fault:
             raise CannotCheck(f"The folder was written, but does not hold when replayed: {fault.rstrip('.')}{lack}.")
         return f"the {length} script, on {releases}{lack}"

@@ -128,6 +128,11 @@ CPYTHON_FUNCTION = re.compile(
 _JAVA_PLUMBING = re.compile(r"^java\.lang\.invoke\.|^jdk\.internal\.foreign\.abi\.|\$\$Lambda\b|^0x[0-9a-f]+\.")
 _JAVA_PROXY = re.compile(r"(?:(?:^|\.)\$Proxy|\$jnr\$ffi\$)\d+\.")
 _JAVA_DISPATCHERS = ("com.sun.jna.", "jnr.ffi.", "com.kenai.jffi.")
+_TEST_RUNNER = re.compile(
+    r"""(?:org\.(?:junit|testng|scalatest|specs2|spockframework|gradle|apache\.maven\.surefire)
+      | junit | munit | sbt | worker\.org\.gradle | io\.kotest | com\.intellij\.(?:junit\d*|rt))\.""",
+    re.VERBOSE,
+)
 _CPYTHON_FOLDER = re.compile(r"(?:Objects|Python|Modules)/")
 
 
@@ -158,6 +163,11 @@ def is_java_platform(frame: Frame) -> bool:
     """Whether a Java frame belongs to the JDK, to JNA or to Scala's standard library."""
     prefixes = ("java.", "javax.", "jdk.", "sun.", "com.sun.", "scala.")
     return (frame.kind == "java" and (frame.function or "").startswith(prefixes)) or is_java_proxy(frame)
+
+
+def is_test_runner(frame: Frame) -> bool:
+    """Whether a Java frame belongs to a test framework, or to the build tool that started it."""
+    return frame.kind == "java" and bool(_TEST_RUNNER.match(frame.function or ""))
 
 
 def is_java_proxy(frame: Frame) -> bool:

@@ -19,6 +19,7 @@ _PATIENT_SECONDS, _PATIENT_RUNS = 7, 5
 
 class ReduceScript(Experiment):
     name = "reduce"
+    needs_jvm_source = True
 
     def run(self, diagnosis: Diagnosis) -> str:
         original = diagnosis.outcome

@@ -32,12 +32,11 @@ _MAX_GUESSES = 3
 
 class BisectReleases(Experiment):
     name = "bisect"
+    needs_jvm_source = True
 
     def reason_to_skip(self, diagnosis: Diagnosis) -> str | None:
         if any(_packages(diagnosis)):
             return None
-        if diagnosis.is_on_jvm and not diagnosis.case.script:
-            return "A command chooses its own jars. To try other releases, put the call in a Case.java, with --maven."
         if diagnosis.is_on_jvm:
             return "No artifact is to blame. Name one with --maven, and with --package GROUP:ARTIFACT."
         if build := diagnosis.blamed_build or next(iter(diagnosis.local_builds), None):
