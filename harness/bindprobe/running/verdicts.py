@@ -12,7 +12,7 @@ from typing import Literal
 
 from bindprobe.cases.scripts import NO_TEST_RAN
 from bindprobe.identity.blame import fold_recursion
-from bindprobe.identity.fingerprint import signed
+from bindprobe.identity.fingerprint import DELIBERATE_SIGNALS, signed
 from bindprobe.logs.causes import fault_cause
 from bindprobe.logs.java import uncaught
 from bindprobe.logs.last_words import LastWords, last_words
@@ -37,8 +37,6 @@ _FAULT_CODES = {
     "SIGILL": "ILLOPC ILLOPN ILLADR ILLTRP PRVOPC PRVREG COPROC BADSTK",
     "SIGTRAP": "BRKPT TRACE",
 }
-# How programs end themselves after saying why. Before any other signal, such words belong to an error that was handled.
-_DELIBERATE = frozenset({"SIGABRT", "SIGILL", "SIGTRAP"})
 _WORKER_FRAME = re.compile(rf'^  File "{re.escape(os.path.dirname(worker.__file__))}/.*\n(?:    .*\n)*', re.MULTILINE)
 _JNI_FATAL = re.compile(r"FATAL ERROR in native method: .*")  # which a JVM writes to standard output
 _TRACEBACK_END = re.compile(
@@ -92,7 +90,7 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
             frames = threads[0].frames if threads else language.locate(outcome.frames, case, script, scratch)
             shown = threads if outcome.verdict is Verdict.HANG else _with_bystanders(threads, ending)
             outcome = replace(outcome, frames=frames, threads=tuple(shown))
-        phase = _phase(outcome, ending)
+        phase = _phase(ending)
         others = [] if phase and ending.signal else threads  # At exit, no other thread's line led to the crash.
         stacks = [outcome.frames, *(thread.frames for thread in others)]
         files = [script.path] if script else [os.path.abspath(Path(case.cwd or ".", word)) for word in case.args]
@@ -152,7 +150,7 @@ def _with_bystanders(threads: Sequence[Thread], ending: Ending) -> list[Thread]:
     return [replace(threads[0], state="crashed"), *others] if others else []
 
 
-def _phase(outcome: Outcome, ending: Ending) -> Literal["joining-threads", "exit"] | None:
+def _phase(ending: Ending) -> Literal["joining-threads", "exit"] | None:
     """None if the script itself failed, or a child process did."""
     is_in_child = (ending.signal and ending.signal.child) or (ending.threads and ending.threads[0].child_process)
     if is_in_child or (ending.how == "exit" and ending.recorded("exception")):
@@ -164,8 +162,9 @@ def _crash(outcome: Outcome, signal: Signal) -> Outcome:
     name = _name(signal.number)
     code = code_name(name, signal.code)
     address = signal.address if signal.code and 0 < signal.code < 0x80 else None
-    words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in _DELIBERATE else None
-    if name in _DELIBERATE and (fatal := _JNI_FATAL.search(outcome.stdout or "")):
+    # Before a signal that is not deliberate, last words belong to an error that was handled.
+    words = last_words(_WORKER_FRAME.sub("", outcome.stderr or "")) if name in DELIBERATE_SIGNALS else None
+    if name in DELIBERATE_SIGNALS and (fatal := _JNI_FATAL.search(outcome.stdout or "")):
         words = LastWords("fatal-error", None, fatal[0])
     if signal.report and signal.report.cause in ("fatal-error", "out-of-memory"):
         words = LastWords(signal.report.cause, None, signal.report.message)
