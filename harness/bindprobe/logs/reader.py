@@ -170,6 +170,7 @@ def _may_open(text: str, cues: Iterable[str]) -> bool:
 
 @cache
 def _after_any_margin(index: int) -> re.Pattern[str]:
+    """An opener whose anchors also hold after a margin. Trying the opener itself after each field is much slower."""
     opener = _FORMATS[index].opener
     pattern = _ANY_MARGIN.join(_LINE_START.split(opener.pattern))
     return re.compile(pattern.replace("(?<=^", "(?<=").replace(r"(?<!\S)", r"(?<![^-+\s:|>\]])"), opener.flags)
