@@ -38,7 +38,7 @@ class Oom(Check):
 
     def __post_init__(self) -> None:
         if not 1 <= self.oom_visits <= MAX_VISITS:
-            raise UsageError(f"A call stack can be failed at from 1 to {MAX_VISITS} visits, not {self.oom_visits}.")
+            raise UsageError(f"--oom-visits must be from 1 to {MAX_VISITS}, not {self.oom_visits}.")
         require_valid_time(self.oom_time, "--oom-time")
         if self.oom_at:
             from bindprobe.checks.allocations.naming import Choice
@@ -103,7 +103,7 @@ class Oom(Check):
         (side,) = self.sides(case)
         search = self._search(Side(side, partial(run_case, side)), finds_all=True)
         outcomes = [replace(each, rerun=self._rerun(each, case)) for each in search.outcomes()]
-        return OomResult(outcomes=outcomes, notes=search.notes(), allocations=search.counts())
+        return OomResult(outcomes=outcomes, notes=search.results.notes(), allocations=search.results.counts())
 
     def _rerun(self, outcome: Outcome, case: Case) -> str:
         if not outcome.failed_allocation:

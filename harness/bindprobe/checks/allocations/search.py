@@ -5,63 +5,23 @@ Only a fresh process makes a finding, and only beside a control: a run in which 
 
 from __future__ import annotations
 
-import re
 import time
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from bindprobe.checks.allocations import grouping
-from bindprobe.checks.allocations.naming import Choice, allocator_of, frames_of, own_frames
-from bindprobe.checks.allocations.plan import Gap, Mode, Orders, Result, Site
+from bindprobe.checks.allocations.blame import is_runtimes_fault
+from bindprobe.checks.allocations.naming import Choice
+from bindprobe.checks.allocations.plan import Mode, Orders, Result, Site
+from bindprobe.checks.allocations.results import Finding, SearchResults
 from bindprobe.checks.allocations.trials import Trial
 from bindprobe.checks.allocations.verdict import ENDS_ABRUPTLY, RUST_ABORT, lost_by_library
 from bindprobe.identity.fingerprint import Strictness, is_same_bug
 from bindprobe.model.outcome import Outcome, Verdict
-from bindprobe.model.results import AllocationCounts
-from bindprobe.shortening import listed
 
 _WORST_FIRST = (Verdict.CRASH, Verdict.HANG, Verdict.OUT_OF_MEMORY, Verdict.ERROR, Verdict.LEAK)
 _LEAST_HANG_SECONDS, _TIMES_A_PASSING_RUN = 5.0, 10
 _LONGEST_FORK_SECONDS = 15.0
-_NAMED = 5
-_SETS_NO_ERROR = re.compile(
-    r"(?:m|c|re)alloc$|memalign$|_?Py(?:Mem|Object)_\w*(?:[Mm]alloc|[Cc]alloc|[Rr]ealloc|Strdup)|PyThread_"
-    r"|Py_(?:De|En)codeLocale|PyDict_GetItem(?:String)?$|PySys_GetObject|Py(?:Object_HasAttr|Mapping_HasKey)(?:String)?$"
-)
-_LACKS_AN_ERROR = re.compile(r"without (?:setting |raising )?(?:an )?(?:exception|error)")
-_GAPS = {
-    Gap.BLOCKS: "The libraries allocate too much to follow every block, so a leak or a double free may be missed.",
-    Gap.OBJECTS: "This Python's objects stay in its own allocator, so their leaks and double frees are not seen.",
-    Gap.MEMORY: "The process could not read its own memory through /proc, so no leak was looked for.",
-}
-TOO_MANY_STACKS = "The libraries allocate at too many call stacks to list them all."
-NOTHING_TO_FAIL = (
-    "No library allocated, so no error path was run. The interpreter's and the standard library's own allocations do "
-    "not count, nor do those of child processes"
-)
-"""Without its end, since what more does not count depends on the front end."""
-
-
-@dataclass(eq=False, slots=True)
-class Finding:
-    outcome: Outcome
-    site: Site
-    others: list[Site] = field(default_factory=list)
-    """The other allocations that lead to the same failure."""
-
-    def described(self) -> Outcome:
-        if not self.others:
-            return self.outcome
-        functions = listed(sorted(set(map(self._telling_function, self.others))), _NAMED)
-        note = f"Other call stacks at which a failed allocation ends alike: {len(self.others):,}, in {functions}."
-        return replace(self.outcome, notes=(*self.outcome.notes, note))
-
-    def _telling_function(self, other: Site) -> str:
-        """The innermost that tells it from this finding's own stack."""
-        ours = {frame.function for frame in frames_of(self.site.places)}
-        names = (frame.function for frame in own_frames(frames_of(other.places)) if frame.function not in ours)
-        return next(filter(None, names), Choice.of(other).function)
 
 
 class Search:
@@ -73,38 +33,28 @@ class Search:
         self.known: Outcome | None = None
         """The finding that is looked for again, as on another release."""
         self.finds_all = True
-        self.sites: dict[tuple[int, int], Site] = {}
-        self.findings: list[Finding] = []
-        self.untried: dict[Site, str] = {}
-        """With the reason for each."""
+        self.results = SearchResults()
         self._start_run, self._timeout, self._deadline = run, timeout, time.monotonic() + seconds
         self._orders = Orders(visit=visits, takes_imports=imports)
         self._controls: dict[str | None, Outcome] = {}
-        self._marked: dict[Hashable, list[Site]] = {}
-        """The list that a site with this mark belongs in."""
-        self._rust_aborts: list[Site] = []
-        self._in_runtime: list[Site] = []
-        self._rerun: set[Site] = set()
-        self._gaps = Gap(0)
         self._knows_own_leaks = True
         """False if a run with no failure passed, but could not be searched for what it leaks anyway."""
         self._answer: Outcome | None = None
         """Set if a single run says it all, as when the case fails by itself."""
-        self._remarks: list[str] = []
         self._last: Trial | None = None
         self._judged: Outcome | None = None
 
     def fail_each(self) -> None:
         if self._sweep_case():
-            self.settle(self.sites.values())
+            self.settle(self.results.sites.values())
 
     def fail_chosen(self, choice: Choice, *, looks_further: bool) -> None:
         """With `looks_further`, an allocation that is not made is sought by its name, as on another build."""
         if choice.key:
             trial = self._run(self._failing(choice.key, choice.visit, None), None)
             if site := trial.record.failed:
-                self.sites[site.identity] = site
-                self._rerun.add(site)
+                self.results.sites[site.identity] = site
+                self.results.rerun.add(site)
                 if not looks_further and trial.outcome.verdict is Verdict.CRASH:
                     self._answer = trial.outcome  # A fresh run will have the last word.
                 else:
@@ -116,24 +66,28 @@ class Search:
         self._orders = replace(self._orders, visit=max(self._orders.visit, choice.visit))
         if not self._sweep_case():
             return
-        had_sites, nearest = bool(self.sites), choice.nearest(list(self.sites.values()))
-        self.sites = {site.identity: site for site in nearest}
+        had_sites, nearest = bool(self.results.sites), choice.nearest(list(self.results.sites.values()))
+        self.results.sites = {site.identity: site for site in nearest}
         if had_sites and not nearest:
             self._answer = _unchecked(self._controls[None], f"The case makes no allocation in {choice}.")
         elif choice.key and nearest:
             self.finds_all = False
-            self._remarks.append(f"This run has no allocation {choice}, so those that are most like it were failed.")
+            self.results.remarks.append(
+                f"This run has no allocation {choice}, so those that are most like it were failed."
+            )
         self.settle(nearest)
 
     def sweep(self, seconds: float, test_seconds: float = 0) -> Trial:
         """One run, of `seconds` at most apart from its forks. It takes up the sites that no earlier one has tried."""
         forking = max(min(seconds, self._deadline - time.monotonic()), 0.001)
-        done = frozenset(identity for identity, site in self.sites.items() if site.result is not Result.UNTRIED)
+        done = frozenset(identity for identity, site in self.results.sites.items() if site.result is not Result.UNTRIED)
         limit = seconds + forking + _LONGEST_FORK_SECONDS
         orders = replace(self._orders, forking_seconds=forking, test_seconds=test_seconds, done=done, seconds=limit)
         trial = self._run(orders, None)
         self._learn(trial)
-        self.sites |= {site.identity: site for site in trial.record.sites if site.result is not Result.NOT_A_TRIAL}
+        self.results.sites |= {
+            site.identity: site for site in trial.record.sites if site.result is not Result.NOT_A_TRIAL
+        }
         return trial
 
     def _sweep_case(self) -> bool:
@@ -142,7 +96,7 @@ class Search:
             trial = self.sweep(self._timeout)
             was_in_fork = any(site.result is Result.STARTED for site in trial.record.sites)
             if trial.outcome.verdict is not Verdict.OK and not was_in_fork:
-                self._answer, self.sites = self._by_itself(trial.outcome), {}
+                self._answer, self.results.sites = self._by_itself(trial.outcome), {}
                 return False
             if not was_in_fork:
                 own_seconds = max((trial.outcome.seconds or 0) - trial.record.waited_seconds, 0)
@@ -157,48 +111,40 @@ class Search:
             if site.result is Result.STARTED:  # Its fork took the sweep with it, as by using up the memory.
                 site.result = Result.NEEDS_RERUN
             if site.result is Result.RUST_ABORT:
-                self._rust_aborts.append(site)
+                self.results.add_rust_abort(site, ())
             elif site.result is Result.LEAKED and not lost_by_library(site, self._orders.leaking_anyway):
                 self._note_lost_by_runtime(site)
             elif site.result is Result.UNTRIED:
-                self.untried[site] = "the time ran out"
+                self.results.untried[site] = "the time ran out"
             elif site.result is not Result.CLEAN and not self._has_answer():
                 self._confirm(site)
 
     def _has_answer(self) -> bool:
-        return not self.finds_all and any(self._is_sought(each.outcome) for each in self.findings)
+        return not self.finds_all and any(self._is_sought(each.outcome) for each in self.results.findings)
 
     def _is_sought(self, outcome: Outcome) -> bool:
         return not self.known or is_same_bug(self.known, outcome, Strictness.ANY_BUILD)
 
     def _note_lost_by_runtime(self, site: Site) -> None:
         if any(each.site.key not in self._orders.leaking_anyway for each in site.lost):
-            self._in_runtime.append(site)
+            self.results.in_runtime.append(site)
 
     def _confirm(self, site: Site) -> None:
         marks = grouping.marks_of_fork(site, self._orders.leaking_anyway)
         if site.result is Result.SYSTEM_ERROR:
-            marks += grouping.marks_of_system_error(site, self.sites.values())
-        if self._joins_group(site, marks):
+            marks += grouping.marks_of_system_error(site, self.results.sites.values())
+        if self.results.joins_group(site, marks):
             return
         if time.monotonic() >= self._deadline:
-            self.untried[site] = "the time ran out"
+            self.results.untried[site] = "the time ran out"
             return
         trial = self._run(self._failing(site.key, site.visit, site.test), site.test)
         if not trial.record.failed:
-            self.untried[site] = _why_not_made(trial.outcome)
+            self.results.untried[site] = _why_not_made(trial.outcome)
             return
         if site.result is Result.NEEDS_RERUN:
-            self._rerun.add(site)
+            self.results.rerun.add(site)
         self._judge(site, trial, marks)
-
-    def _joins_group(self, site: Site, marks: Sequence[Hashable]) -> bool:
-        group = next((self._marked[mark] for mark in marks if mark in self._marked), None)
-        if group is None:
-            return False
-        group.append(site)
-        self._marked = dict.fromkeys(marks, group) | self._marked
-        return True
 
     def _judge(self, site: Site, trial: Trial, marks: Sequence[Hashable]) -> None:
         if trial.outcome.verdict.is_finding and None not in self._controls and site.test not in self._controls:
@@ -210,31 +156,31 @@ class Search:
                 trial = self._run(self._failing(site.key, site.visit, site.test), site.test)
         outcome, control = trial.outcome, self._controls.get(site.test) or self._controls.get(None)
         if control and control.verdict is not Verdict.OK:
-            self._answer, self.untried[site] = self._by_itself(control), "the case fails by itself"
+            self._answer, self.results.untried[site] = self._by_itself(control), "the case fails by itself"
         elif outcome.verdict is Verdict.UNCHECKED or not (failed := trial.record.failed):
-            self.untried[site] = _why_not_made(outcome)
+            self.results.untried[site] = _why_not_made(outcome)
         elif outcome.verdict is Verdict.LEAK and not self._knows_own_leaks:
-            self.untried[site] = ENDS_ABRUPTLY
+            self.results.untried[site] = ENDS_ABRUPTLY
         elif outcome.cause == RUST_ABORT:
-            self._rust_aborts.append(site)
-            self._marked |= dict.fromkeys(marks, self._rust_aborts)
+            self.results.add_rust_abort(site, marks)
         elif outcome.verdict is Verdict.OK:
             self._note_lost_by_runtime(failed)
-        elif self._is_runtimes_fault(outcome, failed):
-            self._in_runtime.append(site)
+        elif is_runtimes_fault(outcome, failed, self._probe):
+            self.results.in_runtime.append(site)
         else:
             marks = [*grouping.marks_of_finding(outcome), *marks]
             self._keep(Finding(outcome, site), marks)
         self._judged = outcome
 
     def _keep(self, finding: Finding, marks: Sequence[Hashable]) -> None:
-        if self._joins_group(finding.site, marks):
+        if self.results.joins_group(finding.site, marks):
             return
         if self._dies_anyway(finding):
-            self.untried[finding.site] = "the case crashes or hangs when it is run again, with no allocation failed"
+            self.results.untried[finding.site] = (
+                "the case crashes or hangs when it is run again, with no allocation failed"
+            )
             return
-        self.findings.append(finding)
-        self._marked |= dict.fromkeys(marks, finding.others)
+        self.results.add_finding(finding, marks)
 
     def _dies_anyway(self, finding: Finding) -> bool:
         """With no fork to bear it out, a death may come of what an earlier run left behind, such as a lock file."""
@@ -244,25 +190,8 @@ class Search:
         control = self._run(replace(self._orders, seconds=self._hang_seconds(site.test)), site.test).outcome
         return (control.verdict, control.line) == (outcome.verdict, outcome.line)
 
-    def _is_runtimes_fault(self, outcome: Outcome, site: Site) -> bool:
-        """Whether the function that the library called never returned, or returned with no exception set.
-
-        A probe tells. An exception from `new` is the one right way not to return.
-        """
-        assert outcome.failed_allocation
-        if not site.library_frame or outcome.cause == "uncaught-exception" or outcome.verdict is Verdict.LEAK:
-            return False
-        if outcome.exception == "SystemError":
-            is_silent = site.through_python and _LACKS_AN_ERROR.search(outcome.message or "")
-            if not is_silent or _SETS_NO_ERROR.match(allocator_of(site)):
-                return False
-        elif own_frames(outcome.frames)[:1] != own_frames(outcome.failed_allocation.frames)[:1]:
-            return False
-        probe = self._run(replace(self._failing(site.key, site.visit, site.test), mode=Mode.PROBE), site.test)
-        result = probe.record.failed and probe.record.failed.result
-        if outcome.exception == "SystemError":
-            return result is Result.RETURNED_WITHOUT_ERROR
-        return result is Result.STARTED and probe.outcome.verdict is not Verdict.OK
+    def _probe(self, site: Site) -> Trial:
+        return self._run(replace(self._failing(site.key, site.visit, site.test), mode=Mode.PROBE), site.test)
 
     def _failing(self, key: int, visit: int, test: str | None) -> Orders:
         return replace(self._orders, mode=Mode.FAIL, key=key, visit=visit, seconds=self._hang_seconds(test))
@@ -274,7 +203,7 @@ class Search:
 
     def _run(self, orders: Orders, test: str | None) -> Trial:
         self._last = trial = self._start_run(orders, test)
-        self._gaps |= trial.record.gaps
+        self.results.gaps |= trial.record.gaps
         return trial
 
     def _learn(self, control: Trial) -> None:
@@ -290,7 +219,7 @@ class Search:
             self._last
             and self._last.record.failed
             and self._last.record.tests
-            and not (self.findings or self.finds_all)
+            and not (self.results.findings or self.finds_all)
         ):
             self._run(self._orders, None)
 
@@ -300,38 +229,11 @@ class Search:
         note = "The case ends so with no allocation failed. Error paths can be tried only in a case that passes."
         return replace(outcome, notes=(*outcome.notes, note)) if outcome.verdict.is_finding else outcome
 
-    def counts(self) -> AllocationCounts:
-        rerun, untried = len(self._rerun - self.untried.keys()), len(self.untried)
-        return AllocationCounts(len(self.sites), len(self.sites) - rerun - untried, rerun, untried)
-
     def worst_first(self) -> list[Finding]:
         return sorted(
-            self.findings,
+            self.results.findings,
             key=lambda each: (not self._is_sought(each.outcome), _WORST_FIRST.index(each.outcome.verdict)),
         )
-
-    @property
-    def has_unlisted_sites(self) -> bool:
-        return Gap.SITES in self._gaps
-
-    def shortfall(self) -> str | None:
-        """Why finding nothing would not be a pass."""
-        if self.has_unlisted_sites:
-            return TOO_MANY_STACKS
-        if not self.sites:
-            return f"{NOTHING_TO_FAIL}, nor those of imports without --oom-imports."
-        reasons = [f"{count:,} since {reason.rstrip('.')}" for reason, count in Counter(self.untried.values()).items()]
-        return f"Not every call stack was checked. Left out: {'; '.join(reasons)}." if reasons else None
-
-    def notes(self) -> list[str]:
-        notes = [*self._remarks, *(words for gap, words in _GAPS.items() if gap in self._gaps)]
-        if self._rust_aborts:
-            count = len(self._rust_aborts)
-            notes.append(f"Call stacks at which Rust aborts on purpose when memory runs out: {count:,}. No finding.")
-        if self._in_runtime:
-            names = listed(sorted(set(map(allocator_of, self._in_runtime))), _NAMED)
-            notes.append(f"Python's or the system's own error path is at fault in {names}. The library is not.")
-        return notes
 
     def outcomes(self) -> list[Outcome]:
         """The findings, the worst first, and last an `unchecked` one if the search fell short. Never empty."""
@@ -340,12 +242,12 @@ class Search:
         outcomes = [finding.described() for finding in self.worst_first()]
         passed = self._controls.get(None) or self._judged
         assert passed
-        if (reason := self.shortfall()) and not self._has_answer():
+        if (reason := self.results.shortfall()) and not self._has_answer():
             outcomes.append(_unchecked(passed, reason))
         if self.finds_all:
             return outcomes or [_passed(passed)]
         first = outcomes[0] if outcomes else _passed(passed)
-        return [replace(first, notes=(*first.notes, *self.notes()))]
+        return [replace(first, notes=(*first.notes, *self.results.notes()))]
 
 
 def _why_not_made(run: Outcome) -> str:

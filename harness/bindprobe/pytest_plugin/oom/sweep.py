@@ -13,7 +13,8 @@ from functools import partial
 import pytest
 
 from bindprobe.checks.allocations.plan import Orders, Result
-from bindprobe.checks.allocations.search import TOO_MANY_STACKS, Search
+from bindprobe.checks.allocations.results import TOO_MANY_STACKS
+from bindprobe.checks.allocations.search import Search
 from bindprobe.checks.allocations.trials import Trial, trial_of
 from bindprobe.checks.oom import Oom
 from bindprobe.files.temporary import TemporaryFolder
@@ -49,22 +50,22 @@ class Sweep:
     @reusing_monitors()
     def results(self) -> dict[str, Swept]:
         """By node id. Raises BindprobeError."""
-        search = self._search
+        search, found = self._search, self._search.results
         while self._waiting:
             self._sweep_the_rest()
-        search.settle(site for site in search.sites.values() if site.test in self._items)
-        for nodeid, count in Counter(site.test for site in search.sites.values()).items():
+        search.settle(site for site in found.sites.values() if site.test in self._items)
+        for nodeid, count in Counter(site.test for site in found.sites.values()).items():
             self._results.get(nodeid or "", Swept()).stacks = count
-        for (nodeid, reason), count in Counter((site.test, why) for site, why in search.untried.items()).items():
+        for (nodeid, reason), count in Counter((site.test, why) for site, why in found.untried.items()).items():
             self._results[nodeid or ""].obstacles.append(f"{count:,} of its call stacks, since {reason.rstrip('.')}")
         for finding in search.worst_first():
             item = self._items[finding.site.test or ""]
             outcome = replace(finding.described(), rerun=self._rerun(finding.outcome, item))
             self._results[finding.site.test or ""].findings.append(outcome)
-        if search.has_unlisted_sites:
+        if found.has_unlisted_sites:
             self._results[next(reversed(self._items))].obstacles.append(TOO_MANY_STACKS)
         for result in self._results.values():
-            result.notes = search.notes()
+            result.notes = found.notes()
         return self._results
 
     def _sweep_the_rest(self) -> None:
