@@ -40,7 +40,7 @@ def not_loaded(outcome: Outcome) -> Outcome:
     """The outcome of a run in which the library did not take over. A failure stands, and a pass does not."""
     if outcome.verdict is Verdict.OK:
         return replace(outcome, verdict=Verdict.UNCHECKED, message=NOT_LOADED)
-    return replace(outcome, notes=(*outcome.notes, NOT_LOADED))
+    return outcome.with_notes(NOT_LOADED)
 
 
 def _put_first(launch: Launch, variable: str, entry: str) -> None:

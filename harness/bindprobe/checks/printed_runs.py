@@ -107,13 +107,13 @@ class Comparison:
             return unchecked(outcome, f"The script cannot be run on {self._names[0]}: {outcome.message}.")
         theirs = self._other.run()
         if obstacle := self._obstacle(ours, theirs):
-            return noted(outcome, obstacle) if outcome.verdict.is_finding else unchecked(outcome, obstacle)
+            return outcome.with_notes(obstacle) if outcome.verdict.is_finding else unchecked(outcome, obstacle)
 
         divergence = first_difference(ours.text, theirs.text, self._tolerance)
         outcome = replace(outcome, difference=divergence and self._excerpts(ours, theirs, divergence))
         died = outcome.verdict not in (Verdict.OK, Verdict.ERROR)
         if died or (divergence is None and self._end_alike(ours, theirs)):
-            return noted(outcome, self._agreement(ours, theirs))
+            return outcome.with_notes(self._agreement(ours, theirs))
         if variation := self._variation(ours, theirs, divergence):
             return replace(unchecked(outcome, variation), cause="varying-output")
         return self._mismatch(outcome, ours, theirs, divergence)
@@ -250,10 +250,6 @@ def how_it_ended(outcome: Outcome) -> str:
     what = outcome.exception or outcome.signal or outcome.verdict
     place = f" at line {outcome.line}" if outcome.line else ""
     return f"ended with {what}{place}: {message}." if message else f"ended with {what}{place}."
-
-
-def noted(outcome: Outcome, note: str) -> Outcome:
-    return outcome.with_notes(note)
 
 
 def unchecked(outcome: Outcome, reason: str) -> Outcome:

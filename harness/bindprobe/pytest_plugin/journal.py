@@ -29,7 +29,7 @@ _STEP, _LIMIT, _STAGE, _PHASE, _INTERRUPTS = range(5)
 
 
 @dataclass(slots=True)
-class Begun:
+class BegunTest:
     """A test that was started."""
 
     place: int
@@ -70,7 +70,7 @@ class Progress:
     """The ids of the selected tests, in order."""
     seeds: dict[str, Any] = field(default_factory=dict)
     """Options such as pytest-randomly's seed, which a plugin has drawn for this run."""
-    tests: list[Begun] = field(default_factory=list)
+    tests: list[BegunTest] = field(default_factory=list)
     coverage_file: str | None = None
     has_taken_over: bool = False
     """Whether it has passed the results of the pytests before it to its reporters."""
@@ -154,7 +154,7 @@ def _apply(record: tuple[Any, ...], progress: Progress) -> None:
         case ("summary", *fields):
             progress.summary = Summary(*fields)
         case ("begin", *fields):
-            progress.tests.append(Begun(*fields))
+            progress.tests.append(BegunTest(*fields))
         case ("passed", when, keywords, duration, start, stop):
             test, times = progress.tests[-1], {"duration": duration, "start": start, "stop": stop}
             data = {"$report_type": "TestReport", "nodeid": test.nodeid, "location": test.location, **times}

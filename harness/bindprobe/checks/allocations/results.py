@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from bindprobe.checks.allocations.naming import Choice, allocator_of, frames_of, own_frames
 from bindprobe.checks.allocations.plan import Gap, Site
@@ -38,7 +38,7 @@ class Finding:
             return self.outcome
         functions = listed(sorted(set(map(self._telling_function, self.others))), _NAMED)
         note = f"Other call stacks at which a failed allocation ends alike: {len(self.others):,}, in {functions}."
-        return replace(self.outcome, notes=(*self.outcome.notes, note))
+        return self.outcome.with_notes(note)
 
     def _telling_function(self, other: Site) -> str:
         """The innermost that tells it from this finding's own stack."""

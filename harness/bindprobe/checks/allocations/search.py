@@ -227,7 +227,7 @@ class Search:
         if outcome.verdict is Verdict.OK:
             return _unchecked(outcome, "The case does not make the chosen allocation.")
         note = "The case ends so with no allocation failed. Error paths can be tried only in a case that passes."
-        return replace(outcome, notes=(*outcome.notes, note)) if outcome.verdict.is_finding else outcome
+        return outcome.with_notes(note) if outcome.verdict.is_finding else outcome
 
     def worst_first(self) -> list[Finding]:
         return sorted(
@@ -247,7 +247,7 @@ class Search:
         if self.finds_all:
             return outcomes or [_passed(passed)]
         first = outcomes[0] if outcomes else _passed(passed)
-        return [replace(first, notes=(*first.notes, *self.results.notes()))]
+        return [first.with_notes(*self.results.notes())]
 
 
 def _why_not_made(run: Outcome) -> str:

@@ -74,12 +74,12 @@ class Guard(Check):
         if not counted.processes:
             return not_loaded(outcome)
         outcome = replace(outcome, guarded=gaps.counts(counted, sampled=self.samples))
-        outcome = replace(outcome, notes=(*outcome.notes, *self._reservations(outcome.verdict, counted)))
+        outcome = outcome.with_notes(*self._reservations(outcome.verdict, counted))
         if counted.free_threading and outcome.verdict is Verdict.OK:
             note = _OBJECTS_UNPAGED if counted.free_threading & ledger.OBJECTS_CHECKED else _OBJECTS_UNGUARDED
-            outcome = replace(outcome, notes=(*outcome.notes, note))
+            outcome = outcome.with_notes(note)
         if ending.untraced and ending.signal:
-            return replace(outcome, notes=(*outcome.notes, "Without ptrace, the guard cannot name the block either."))
+            return outcome.with_notes("Without ptrace, the guard cannot name the block either.")
         from bindprobe.checks.guard.story import with_story
 
         return with_story(outcome, ending)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from bindprobe.checks import Check
 from bindprobe.checks.preload import NOT_LOADED
-from bindprobe.checks.printed_runs import Printing, how_it_ended, noted, unchecked
+from bindprobe.checks.printed_runs import Printing, how_it_ended, unchecked
 from bindprobe.checks.uninit.fills import Fill, Filler, Pattern, Pools
 from bindprobe.checks.uninit.report import mismatch
 from bindprobe.checks.uninit.runs import STDERR, STDOUT, NotJudged, Runs, Sample, filler_of
@@ -78,7 +78,7 @@ class Uninit(Check):
             runs = self._runs(side.case, side.run)
         except NotJudged as stop:
             outcome = stop.outcome
-            return noted(outcome, "So no other fill was tried.") if outcome.verdict.is_finding else outcome
+            return outcome.with_notes("So no other fill was tried.") if outcome.verdict.is_finding else outcome
         if NOT_LOADED in runs.zeroed.outcome.notes:
             return runs.zeroed.outcome
         obstacle = None
@@ -142,7 +142,7 @@ class Uninit(Check):
     def _finding(self, found: Dependence, side: Side) -> Outcome:
         if side.is_fresh and not found.block and (misuse := _misuse(side.case)):
             note = "The result changes with what new blocks hold, which this misuse can explain. Fix it first."
-            return noted(misuse, note)
+            return misuse.with_notes(note)
         if side.is_fresh:
             self.learnt.dependence = found
         return mismatch(found)
@@ -174,7 +174,9 @@ def _misuse(case: Case) -> Outcome | None:
 def _without_finding(runs: Runs, obstacle: NotJudged | None) -> Outcome:
     outcome, fills = runs.zeroed.outcome, ", ".join(Pattern)
     if runs.failure:
-        return noted(runs.failure.outcome, f"The failure was not seen to depend on what new memory holds ({fills}).")
+        return runs.failure.outcome.with_notes(
+            f"The failure was not seen to depend on what new memory holds ({fills})."
+        )
     if obstacle:
         stopped = obstacle.outcome
         how = f"could not be checked: {stopped.message}" if not stopped.verdict.is_finding else how_it_ended(stopped)
@@ -190,7 +192,7 @@ def _without_finding(runs: Runs, obstacle: NotJudged | None) -> Outcome:
     if not runs.zeroed.is_whole:
         return unchecked(outcome, "It printed more than can be compared. Print a digest of the output in its place.")
     if runs.varying:
-        outcome = noted(outcome, "What it writes to standard error varies by itself, so that was not judged.")
+        outcome = outcome.with_notes("What it writes to standard error varies by itself, so that was not judged.")
     if runs.ignores_output or not outcome.stdout:
-        return noted(outcome, f"It ended alike with each fill of new memory ({fills}). No output was compared.")
-    return noted(outcome, f"It printed the same, and ended alike, with each fill of new memory ({fills}).")
+        return outcome.with_notes(f"It ended alike with each fill of new memory ({fills}). No output was compared.")
+    return outcome.with_notes(f"It printed the same, and ended alike, with each fill of new memory ({fills}).")

@@ -15,7 +15,7 @@ from bindprobe.model.errors import BindprobeError, UsageError
 from bindprobe.model.outcome import Verdict
 from bindprobe.pytest_plugin import deaths, fresh, settings
 from bindprobe.pytest_plugin.oom import sharing
-from bindprobe.pytest_plugin.oom.sweep import Sweep, Swept
+from bindprobe.pytest_plugin.oom.sweep import Sweep, SweptTest
 from bindprobe.pytest_plugin.settings import Settings
 
 _NAMED = 10
@@ -24,7 +24,7 @@ _NAMED = 10
 class OomCheck:
     def __init__(self, config: pytest.Config, how: Settings, *, sweeps: bool) -> None:
         self._config, self._how, self._sweeps = config, how, sweeps
-        self._results: dict[str, Swept] = {}
+        self._results: dict[str, SweptTest] = {}
         self._reported: dict[str, dict[str, Any]] = {}
         """What the reports have said, by node id. Under xdist, they are all that the controller has."""
 
@@ -44,14 +44,14 @@ class OomCheck:
         if self._sweeps and will_run and (items := list(filter(self.takes, session.items))):
             subject = [str(self._config.rootpath), *(item.nodeid for item in items)]
             text = sharing.once(subject, lambda: self._sweep(items))
-            self._results = msgspec.convert(json.loads(text), dict[str, Swept])
+            self._results = msgspec.convert(json.loads(text), dict[str, SweptTest])
         return (yield)
 
     def _sweep(self, items: list[pytest.Item]) -> str:
         try:
             results = Sweep(items, self._how).results()
         except BindprobeError as error:
-            results = {fresh.plain_id(item): Swept(obstacles=[str(error)]) for item in items}
+            results = {fresh.plain_id(item): SweptTest(obstacles=[str(error)]) for item in items}
         return json.dumps({nodeid: asdict(result) for nodeid, result in results.items()})
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -101,7 +101,7 @@ class OomCheck:
             terminalreporter.write_line(line)
 
 
-def _fail(report: pytest.TestReport, result: Swept) -> None:
+def _fail(report: pytest.TestReport, result: SweptTest) -> None:
     from bindprobe.report import plain
 
     outcomes = [replace(deaths.named(each, report.nodeid), rerun=each.rerun) for each in result.findings]

@@ -29,7 +29,7 @@ from bindprobe.running.values.shown import shown
 
 
 @dataclass
-class Swept:
+class SweptTest:
     """What the sweep has to say of one test."""
 
     stacks: int = 0
@@ -44,18 +44,18 @@ class Sweep:
     def __init__(self, items: Sequence[pytest.Item], how: Settings) -> None:
         self._items = {fresh.plain_id(item): item for item in items}
         self._how, self._waiting = how, list(self._items)
-        self._results = {nodeid: Swept() for nodeid in self._items}
+        self._results = {nodeid: SweptTest() for nodeid in self._items}
         self._search = Search(self._run, how.timeout, imports=False, visits=1, seconds=math.inf)
 
     @reusing_monitors()
-    def results(self) -> dict[str, Swept]:
+    def results(self) -> dict[str, SweptTest]:
         """By node id. Raises BindprobeError."""
         search, found = self._search, self._search.results
         while self._waiting:
             self._sweep_the_rest()
         search.settle(site for site in found.sites.values() if site.test in self._items)
         for nodeid, count in Counter(site.test for site in found.sites.values()).items():
-            self._results.get(nodeid or "", Swept()).stacks = count
+            self._results.get(nodeid or "", SweptTest()).stacks = count
         for (nodeid, reason), count in Counter((site.test, why) for site, why in found.untried.items()).items():
             self._results[nodeid or ""].obstacles.append(f"{count:,} of its call stacks, since {reason.rstrip('.')}")
         for finding in search.worst_first():

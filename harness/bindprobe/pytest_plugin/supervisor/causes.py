@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from bindprobe.pytest_plugin.journal import Begun
+from bindprobe.pytest_plugin.journal import BegunTest
 from bindprobe.shortening import listed
 
 Crashes = Callable[[tuple[int, ...]], bool]
@@ -19,7 +19,9 @@ class Inconclusive(Exception):
     """A rerun ended in some third way, such as a hang. That is no evidence that the crash has gone."""
 
 
-def of_crash_in_test(crashes_alone: Callable[[], bool], crashes: Crashes, earlier: Sequence[Begun]) -> tuple[bool, str]:
+def of_crash_in_test(
+    crashes_alone: Callable[[], bool], crashes: Crashes, earlier: Sequence[BegunTest]
+) -> tuple[bool, str]:
     """Whether the test crashes by itself, and what to say of that."""
     alone = "It does not crash when it is run alone."
     try:
@@ -38,7 +40,7 @@ def of_crash_in_test(crashes_alone: Callable[[], bool], crashes: Crashes, earlie
     return False, f"It passes alone. To crash, it needs to run after {_names(needed)}."
 
 
-def of_crash_at_exit(crashes: Crashes, tests: Sequence[Begun]) -> tuple[Begun | None, str]:
+def of_crash_at_exit(crashes: Crashes, tests: Sequence[BegunTest]) -> tuple[BegunTest | None, str]:
     """The last of the tests that it needs, and what to say of them."""
     try:
         needed = _needed(crashes, tests)
@@ -51,11 +53,11 @@ def of_crash_at_exit(crashes: Crashes, tests: Sequence[Begun]) -> tuple[Begun | 
     return needed[-1], f"It is caused by {_names(needed)}: without that there is no crash, and with only that there is."
 
 
-def _names(tests: Sequence[Begun]) -> str:
+def _names(tests: Sequence[BegunTest]) -> str:
     return listed([test.nodeid for test in tests], _MAX_NAMED)
 
 
-def _needed(run: Crashes, tests: Sequence[Begun]) -> list[Begun] | None:
+def _needed(run: Crashes, tests: Sequence[BegunTest]) -> list[BegunTest] | None:
     """The fewest of the tests that bring the crash back, or None if all of them do not."""
 
     @cache

@@ -29,7 +29,7 @@ _LONGEST_TICK = 1.0
 """A longer gap means that this process was not running, as after Ctrl-Z. Then nor was pytest."""
 
 
-class Life:
+class EndedPytest:
     """How a pytest ended, and what it had done by then."""
 
     def __init__(self, ending: Ending, journal: Journal, captures: socket.socket) -> None:
@@ -56,7 +56,7 @@ class Launcher:
         rerun: Rerun | None = None,
         answer: Callable[..., object] = lambda *_: None,
         commands: Connection[Any, Any] | None = None,
-    ) -> Life:
+    ) -> EndedPytest:
         """Raises Forked in the fork. `answer` gets each of its messages, and what that returns is sent back."""
         journal, (captures, far_end) = Journal(), socket.socketpair()
         child = self._watcher.fork()
@@ -71,7 +71,7 @@ class Launcher:
             self._watcher.watch(child, memory, deaths.examiners(), self._details)
             child.connection.send(None)
             ending = self._wait(child, journal, answer)
-            return Life(ending, journal, captures)
+            return EndedPytest(ending, journal, captures)
 
     def close(self) -> None:
         self._watcher.close()

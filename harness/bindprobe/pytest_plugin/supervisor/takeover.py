@@ -15,18 +15,18 @@ from bindprobe.model.outcome import Outcome
 from bindprobe.pytest_plugin import deaths, events
 from bindprobe.pytest_plugin.assignments import History, Rerun
 from bindprobe.pytest_plugin.events import Event
-from bindprobe.pytest_plugin.journal import Begun, Progress
+from bindprobe.pytest_plugin.journal import BegunTest, Progress
 from bindprobe.pytest_plugin.settings import Settings
 from bindprobe.pytest_plugin.supervisor import last_words
 from bindprobe.pytest_plugin.supervisor.distribution import ControllerLink
 from bindprobe.pytest_plugin.supervisor.investigation import Investigation
-from bindprobe.pytest_plugin.supervisor.launcher import Launcher, Life
+from bindprobe.pytest_plugin.supervisor.launcher import EndedPytest, Launcher
 from bindprobe.pytest_plugin.supervisor.signals import Signals
 
 if TYPE_CHECKING:
     from bindprobe.model.messages import Ending
 
-_NO_TEST = Begun(-1, "bindprobe::exit", ("bindprobe", None, "exit"), "", is_apart=False, is_property=False)
+_NO_TEST = BegunTest(-1, "bindprobe::exit", ("bindprobe", None, "exit"), "", is_apart=False, is_property=False)
 
 
 class Supervisor:
@@ -38,7 +38,7 @@ class Supervisor:
         self._junit_file = None if channel else last_words.junit_file(config)
         self._signals = Signals()
         self._launchers = [Launcher(self._history, self._signals, limits.details)]
-        self._last: Life | None = None
+        self._last: EndedPytest | None = None
 
     def run(self) -> int:
         """The exit code, or minus the signal that the user ended the run with. Raises Forked in each new pytest."""
@@ -76,16 +76,16 @@ class Supervisor:
         if len(self._launchers) == 1:
             self._launchers.append(Launcher(self._history, self._signals, self._limits.details))
         known, self._history.plan = self._history.plan, self._history.plan or plan
-        life = self._launchers[1].run(memory, Rerun((place,), file, is_first_run=True))
+        ended = self._launchers[1].run(memory, Rerun((place,), file, is_first_run=True))
         self._history.plan = known
-        told = [event for test in life.progress.tests for event in test.events]
-        return told, life.ending if life.has_died else None, life.progress.coverage_file
+        told = [event for test in ended.progress.tests for event in test.events]
+        return told, ended.ending if ended.has_died else None, ended.progress.coverage_file
 
-    def _after(self, life: Life) -> int | None:
+    def _after(self, ended: EndedPytest) -> int | None:
         """The run's status, or None if a new pytest is to take over."""
-        history, ending = self._history, life.ending
-        if not life.has_died:
-            if history.deaths and not life.progress.has_taken_over:
+        history, ending = self._history, ended.ending
+        if not ended.has_died:
+            if history.deaths and not ended.progress.has_taken_over:
                 reason = "The pytest that was to take over did not get as far as the tests."
                 return last_words.give_up(
                     self._junit_file, history, reason, ending.exit_code or pytest.ExitCode.INTERNAL_ERROR
@@ -93,9 +93,9 @@ class Supervisor:
             return ending.exit_code or 0
         if ending.signal and ending.signal.number in self._signals.received:
             return -ending.signal.number
-        self._remember(life.progress)
-        investigation = Investigation(self._config, self._limits, self._launchers[0], self._signals, life)
-        status = self._handle(life.progress, investigation)
+        self._remember(ended.progress)
+        investigation = Investigation(self._config, self._limits, self._launchers[0], self._signals, ended)
+        status = self._handle(ended.progress, investigation)
         history.is_interrupted = bool(self._signals.received)
         return status
 
@@ -135,7 +135,7 @@ class Supervisor:
         history.deaths.append(f"{nodeid}: {plain.account(outcome)}")
         return None
 
-    def _report(self, told: list[Event], test: Begun, outcome: Outcome) -> None:
+    def _report(self, told: list[Event], test: BegunTest, outcome: Outcome) -> None:
         if self._controller:
             self._controller.report(told, test.place, outcome.seconds or 0.0)
             return
