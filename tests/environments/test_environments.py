@@ -9,7 +9,7 @@ import pytest
 
 import bindprobe
 from bindprobe.environments import requirements
-from support import BINDPROBE, cli, cli_json, eventually, is_running, wheel, write
+from support import BINDPROBE, cli, cli_json, eventually, is_running, need_python, wheel, write
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +33,29 @@ def test_a_wheel_is_cached_by_its_content(tmp_path, shows_version):
     assert ("Installing" in first.stderr, "Installing" in second.stderr) == (True, False)
     wheel(tmp_path / "my wheels", "probe_toy", code="version = 'rebuilt'")
     assert bindprobe.run(shows_version, requirements=[path]).stdout == "rebuilt\n"
+
+
+def test_environments_share_the_bytecode_of_the_same_files_and_of_no_others(tmp_path, cache, monkeypatch):
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))  # on the same file system
+    script = write(tmp_path / "case.py", "import probe_base, probe_toy; print(probe_toy.version)")
+    base = wheel(tmp_path / "wheels", "probe_base")
+    for word in ("old", "new"):  # Both have one version and one size, and perhaps one time.
+        toy = wheel(tmp_path / word, "probe_toy", code=f"version = {word!r}")
+        assert bindprobe.run(script, requirements=[base, toy]).stdout == f"{word}\n"
+    links = {name: [path.stat().st_nlink for path in cache.rglob(f"probe_{name}.*.pyc")] for name in ("base", "toy")}
+    assert links == {"base": [2, 2], "toy": [1, 1]}
+
+
+def test_a_version_that_uv_cannot_get_is_met_by_an_interpreter_once_given_by_its_path(tmp_path, monkeypatch):
+    script = write(tmp_path / "case.py", "import sys; print(sys.version_info[:2])")
+    python = bindprobe.run(args=["python", "-c", "import sys; print(sys._base_executable)"], python=need_python("3.15"))
+    path = os.path.realpath(python.stdout.strip())
+    for name in ("BINDPROBE_CACHE", "UV_PYTHON_INSTALL_DIR", "PYENV_ROOT", "PATH"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    assert "Python 3.15 is not available" in bindprobe.run(script, python="3.15").message
+    assert bindprobe.run(script, python=path, requirements=[wheel(tmp_path, "probe_toy")]).verdict == "ok"
+    assert bindprobe.run(script, python="3.15").stdout == "(3, 15)\n"
 
 
 def test_the_environment_holds_only_what_was_asked_for(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def build(environment: Environment, base: str) -> Path:
     def fill(folder: Path) -> None:
         log.info("Installing %s", label)
         try:
-            _uv(["venv", "--relocatable", "--no-project", "--python", _request(base), str(folder)], settings)
+            _make_empty(folder, base, settings)
         except subprocess.CalledProcessError as error:
             advice = "install it, or give its path"
             if _request(base) != base:
@@ -80,6 +81,29 @@ def declared_requirements(environment: Environment, pin: str) -> list[str]:
         return [each for found in metadata.distributions(path=[str(folder)]) for each in found.requires or ()]
 
 
+def _make_empty(folder: Path, base: str, settings: index.IndexSettings) -> None:
+    """A reproducer names only a version. If uv cannot get that, an interpreter once given by its path will do."""
+    arguments = ["venv", "--relocatable", "--no-project", str(folder), "--python"]
+    try:
+        _uv([*arguments, _request(base)], settings)
+    except subprocess.CalledProcessError:
+        if os.path.isabs(base) or not (earlier := _earlier_interpreter(base)):
+            raise
+        _uv([*arguments, earlier], settings)
+
+
+def _earlier_interpreter(version: str) -> str | None:
+    """One of that version on which a cached environment was built, the last used first."""
+    from bindprobe.environments.builds import build_of
+
+    entries = sorted(cache.entries(), key=lambda entry: entry.last_used, reverse=True)
+    for python in dict.fromkeys(os.path.realpath(entry.path / "bin/python") for entry in entries):
+        with suppress(CannotCheck):
+            if os.path.isfile(python) and build_of(Path(python)).answers(version):
+                return python
+    return None
+
+
 def _interpreter_identity(base: str) -> object:
     """Another build may be installed at the same path, as conda does for a free-threaded one."""
     if not os.path.isabs(base):
@@ -95,10 +119,9 @@ def _request(base: str) -> str:
 
 
 def _fill(environment: Environment, folder: Path, settings: index.IndexSettings) -> None:
-    from bindprobe.environments import installed  # not needed to find an environment that exists
+    from bindprobe.environments import bytecode, installed  # not needed to find an environment that exists
 
-    # Compiled now, so that no case spends its time limit on it, or needs to write there.
-    options = ["--compile-bytecode", "--python", str(folder / "bin/python")]
+    options = ["--python", str(folder / "bin/python")]
     if environment.overrides:
         pins = [Path(pin).absolute().as_uri() if requirements.is_path(pin) else pin for pin in environment.overrides]
         (folder / "overrides.txt").write_text("\n".join(pins), "utf-8")
@@ -106,6 +129,7 @@ def _fill(environment: Environment, folder: Path, settings: index.IndexSettings)
     arguments = [*options, "--", *environment.requirements]
     _install(arguments, environment.label, settings, wheels_only=environment.wheels_only)
     installed.check(environment, folder)
+    bytecode.compile_packages(folder)
 
 
 def _install(arguments: list[str], label: str, settings: index.IndexSettings, *, wheels_only: bool) -> None:
