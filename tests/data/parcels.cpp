@@ -130,6 +130,14 @@ FUNCTION(lets_bad_alloc_out) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(leaks_if_its_callback_fails) {
+    void *block = malloc(88);
+    if (!block) return PyErr_NoMemory();
+    PyObject *result = PyObject_CallObject(argument, NULL);
+    if (result || correct) free(block);
+    return result;
+}
+
 static void work(bool *is_done) {
     char *text = (char *)malloc(72);
     if (text || !correct) text[0] = 0, *is_done = true;
@@ -177,7 +185,8 @@ static PyMethodDef methods[] = {
     METHOD(unchecked_malloc), METHOD(unchecked_list), METHOD(unchecked_domains), METHOD(sets_no_error),
     METHOD(clears_the_error), METHOD(frees_twice), METHOD(releases_twice), METHOD(leaks_a_block), METHOD(leaks_a_list),
     METHOD(leaks_earlier_rows), METHOD(spins), METHOD(exits), METHOD(lets_bad_alloc_out), METHOD(unchecked_in_a_thread),
-    METHOD(aborts_as_rust_does), METHOD(keeps_a_cache), METHOD(always_leaks), {"calls", calls, METH_O}, {},
+    METHOD(aborts_as_rust_does), METHOD(keeps_a_cache), METHOD(always_leaks), {"calls", calls, METH_O},
+    {"leaks_if_its_callback_fails", leaks_if_its_callback_fails, METH_O}, {},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "parcels", NULL, -1, methods};
 

@@ -134,6 +134,14 @@ def test_a_handle_that_the_script_never_gets_to_close_is_no_leak(faulty, twin):
     assert bindprobe.oom(write(twin / "handles.py", text)).exit_code == 0
 
 
+def test_an_outer_call_leaks_when_a_call_from_its_callback_fails(faulty, twin):
+    text = "import parcels\nparcels.leaks_if_its_callback_fails(lambda: parcels.keeps_a_cache())\n"
+    leaks = bindprobe.oom(write(faulty / "nested.py", text)).outcomes
+    found = {(each.verdict, each.culprit.function, each.bytes_per_call) for each in leaks}
+    assert found == {("leak", "leaks_if_its_callback_fails", 88)}
+    assert bindprobe.oom(write(twin / "nested.py", text)).exit_code == 0
+
+
 def test_imports_callbacks_and_the_standard_library_are_left_alone(faulty):
     text = "import parcels, zlib, json\nparcels.calls(lambda: json.dumps([len(zlib.compress(b'x' * 999))]) and None)\n"
     script = write(faulty / "idle.py", text)

@@ -112,7 +112,7 @@ static bool try_site(Site *site, const Walk *walk) {
     plan->failed_site = site - plan->sites + 1;
     plan->misuse = plan->freed_count = plan->stack_count = 0;
     forget_system_errors();
-    failed_call = walk->call;
+    failed_call = note_failed_calls(walk->call);
     failed = site;
     if (plan->mode == PROBE) divert_return(walk);
     return true;

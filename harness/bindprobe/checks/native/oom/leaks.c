@@ -1,7 +1,7 @@
 /* Which blocks are lost: still allocated, with no pointer to them anywhere in the process.
  *
- * After a failure, the suspects are the blocks of the call in which it came. Any other block may be lost only because
- * the script never got to free it. With no failure, all are suspects, to learn which sites leak anyway.
+ * After a failure, the suspects are the blocks of the calls that were under way. Any other block may be lost only
+ * because the script never got to free it. With no failure, all are suspects, to learn which sites leak anyway.
  */
 #include "oom.h"
 
@@ -25,7 +25,7 @@ static bool seeks_foreign, scans_large;
 static Block *first_block(void) { return blocks + (failed ? failed_call.first_block : 0); }
 
 static bool may_be_lost(Block *block) {
-    if (failed && (!failed_call.number || block->call != failed_call.number)) return false;
+    if (failed && !is_failed_call(block->call)) return false;
     return block->is_live && block->is_foreign == seeks_foreign;
 }
 

@@ -103,11 +103,14 @@ bool start_walking(void);
 /* Also keeps track of this thread's calls. */
 void walk_stack(Walk *walk);
 bool is_in_call(uint32_t number);
+/* Notes the call in which an allocation fails, and those that led to it through a callback. Returns the outermost. */
+Call note_failed_calls(Call innermost);
+bool is_failed_call(uint32_t number);
 
 /* failing.c */
 extern Plan *plan;
 extern Site *failed; /* NULL until an allocation has been failed in this process */
-extern Call failed_call;
+extern Call failed_call; /* the outermost, if the library has called back into Python */
 extern THREAD_LOCAL bool is_busy; /* with work of our own, whose allocations are not the library's */
 typedef struct {
     uint32_t site, call; /* 0 unless it is the library's */

@@ -51,6 +51,8 @@ static THREAD_LOCAL struct {
     uintptr_t evaluator, entry;
 } calls[MAX_CALLS];
 static THREAD_LOCAL int open_calls;
+static Call failed_calls[MAX_CALLS]; /* innermost first */
+static int failed_call_count;
 
 static bool starts_with_any(const char *name, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
@@ -215,6 +217,33 @@ void walk_stack(Walk *walk) {
 bool is_in_call(uint32_t number) {
     for (int index = 0; index < open_calls; index++)
         if (calls[index].call.number == number) return true;
+    return false;
+}
+
+/* `calls` may hold one that has returned unseen, so an outer call counts only if its entry is still on the stack. */
+static int find_outer_call(void *context, void *data) {
+    enum { GO_ON = 0, STOP = 4 };
+    int *unseen = data;
+    uintptr_t entry = mixed(address_of(context), stack_pointer_of(context)) | 1;
+    for (int index = 0; index < *unseen; index++) {
+        if (calls[index].entry != entry) continue;
+        failed_calls[failed_call_count++] = calls[index].call;
+        *unseen = index;
+    }
+    return *unseen && address_of(context) ? GO_ON : STOP;
+}
+
+Call note_failed_calls(Call innermost) {
+    failed_calls[0] = innermost;
+    failed_call_count = 1;
+    int unseen = open_calls - 1;
+    if (innermost.number && unseen > 0) unwind(find_outer_call, &unseen);
+    return failed_calls[failed_call_count - 1];
+}
+
+bool is_failed_call(uint32_t number) {
+    for (int index = 0; number && index < failed_call_count; index++)
+        if (failed_calls[index].number == number) return true;
     return false;
 }
 
