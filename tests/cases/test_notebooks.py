@@ -140,3 +140,26 @@ def test_a_notebook_ends_in_a_reproducer_that_stands_alone(tmp_path):
     assert len((tmp_path / "out/reproducer/repro.py").read_text().splitlines()) == 2
     (replayed,) = bindprobe.replay(tmp_path / "out/reproducer")
     assert replayed.verdict == "crash" and replayed.expectation.holds
+
+
+def test_cells_can_run_in_the_order_that_the_saved_counts_show(tmp_path):
+    path = notebook(
+        tmp_path, "import ctypes", "place = b'a'", "ctypes.string_at(place)", "place = 8", "", name="a b.ipynb"
+    )
+    assert not cases.accepted(Case(path)).origin.notes
+    saved = json.loads(path.read_text())
+    for cell, count in zip(saved["cells"][1:], [1, 2, None, 7, None], strict=True):
+        cell["execution_count"] = count
+    path.write_text(json.dumps(saved))
+    plainly = bindprobe.run(path)
+    assert plainly.verdict == "ok" and plainly.notes[0].endswith(f" '{path}::1-2,4,3'")
+    outcome = bindprobe.run(f"{path}::1-2,4,3")
+    assert (outcome.verdict, outcome.cell, outcome.line, outcome.notes) == ("crash", 3, 1, ())
+    assert f"'{path}::1-2,4,3'" in outcome.rerun
+
+
+@pytest.mark.parametrize("listing", ["0", "3", "2-1", "1,,2", "test_it", "1-" + "9" * 5000])
+def test_a_list_of_cells_that_the_notebook_lacks_is_refused(tmp_path, listing):
+    path = notebook(tmp_path, "a = 1", "b = 2")
+    with pytest.raises(UsageError, match="code cells are 1 to 2"):
+        cases.accepted(Case(path.with_name(f"{path.name}::{listing}")))

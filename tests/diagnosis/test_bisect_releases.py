@@ -1,8 +1,10 @@
 """What `bisect` says of releases that it did not try, could not install, or that were yanked."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -153,3 +155,25 @@ def test_without_ptrace_it_claims_no_more_than_it_saw(publish, case, monkeypatch
     assert [each["state"] for each in found["releases"]] == ["skipped", "bad", "skipped", "good"]
     assert "child process" in found["releases"][2]["reason"]
     assert "may have different bugs" in found["notes"][-1]
+
+
+@pytest.mark.parametrize("how", ["editable", "installed", pytest.param("path", marks=pytest.mark.wide)])
+def test_the_users_own_package_goes_along_to_each_release(publish, tmp_path, monkeypatch, how):
+    publish("widget", numbered(BAD, GOOD))
+    publish("app", {"1.0": "raise SystemExit('a namesake')"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
+    write(site / "widget.py", BAD)
+    write(site / "widget-1.0.dist-info/RECORD", "widget.py,,")
+    source = tmp_path / "project/src"
+    write((site if how == "installed" else source) / "app/__init__.py", "import widget")
+    if how == "path":
+        monkeypatch.setenv("PYTHONPATH", str(source))
+    else:
+        origin = {"url": source.parent.as_uri(), "dir_info": {"editable": how == "editable"}}
+        write(site / "app-1.0.dist-info/direct_url.json", json.dumps(origin))
+        write(site / "app-1.0.dist-info/RECORD", "app/__init__.py,," if how == "installed" else "app.pth,,")
+        write(site / "app.pth", str(source))
+    script = write(tmp_path / "work/main.py", "import app")
+    found = bindprobe.bisect(script, "widget", python=str(tmp_path / "env/bin/python"), repeat=1)
+    assert (found["first_bad"], found["first_fixed"]) == ("1.0", "1.1")

@@ -13,6 +13,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from bindprobe.cases.scripts import MAX_SCRIPT_BYTES, read_script, script_of
 from bindprobe.model.case import Case, Origin
@@ -40,6 +41,11 @@ def accepted(case: Case, *, finds_tests: bool = True, opens_commands: bool = Tru
 
         return commands.case_of(case)
     if "::" in os.fspath(case.script) and not os.path.exists(case.script):
+        name, _, listing = os.fspath(case.script).partition("::")
+        if os.path.isfile(name) and _is_notebook(whole := replace(case, script=Path(name))):
+            from bindprobe.cases import notebooks
+
+            return notebooks.case_of(whole, listing)
         from bindprobe.cases import tests
 
         return tests.from_node_id(case, os.fspath(case.script))

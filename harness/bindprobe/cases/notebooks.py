@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bindprobe.cases import cells
+from bindprobe.cases import cell_order, cells
 from bindprobe.files import decoded, read_bytes
 from bindprobe.model.case import Case, Notebook, Origin
 from bindprobe.model.errors import UsageError
@@ -70,23 +71,30 @@ _PRELUDE = {
 }
 
 
-def case_of(case: Case) -> Case:
-    """It runs in the notebook's folder, as in Jupyter, unless the case names another. Raises UsageError."""
+def case_of(case: Case, listing: str = "") -> Case:
+    """It runs in the notebook's folder, as in Jupyter, unless the case names another. Raises UsageError.
+
+    `listing` names the cells to run, in their order. By default they all run, from top to bottom.
+    """
     assert case.script
     code_cells = _code_cells(case.script)
     sources = [re.sub(r"\r\n?", "\n", cell.source) for cell in code_cells]
     tags = [cell.get("metadata", {}).get("tags", ()) for cell in code_cells]
-    draft, _, _ = _script(sources, tags, "")
+    order = cell_order.parsed(listing, len(sources)) if listing else range(1, len(sources) + 1)
+    draft, _, _ = _script(sources, tags, order, "")
     futures = "".join(f"{line}\n" for line in dict.fromkeys(_FUTURE.findall("\n".join(sources))))
     prelude = futures + "".join(part for cue, part in _PRELUDE.items() if re.search(cue, draft))
     prelude = prelude.replace("IPYTHON_MODULES", repr(_ipython_modules(draft)))
-    text, places, notes = _script(sources, tags, prelude)
+    text, places, notes = _script(sources, tags, order, prelude)
     if not any(places):
         raise UsageError(f"{case.script} has no Python to run. {' '.join(notes)}".strip())
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more magics were skipped."]
+    if not listing and (note := cell_order.note_on_saved_order(case.script, code_cells)):
+        notes.insert(0, note)
+    name = f"{case.script}::{listing}" if listing else str(case.script)
     notebook = Notebook(tuple(sources), tuple(places))
-    origin = Origin("notebook", case.script, text, str(case.script), case.args, notes=tuple(notes), notebook=notebook)
+    origin = Origin("notebook", case.script, text, name, case.args, notes=tuple(notes), notebook=notebook)
     is_here = case.script.parent.resolve() == Path.cwd()
     return replace(case, origin=origin, cwd=case.cwd or (None if is_here else case.script.parent))
 
@@ -97,12 +105,15 @@ def _ipython_modules(text: str) -> list[str]:
     return sorted({".".join(parts[:length]) for parts in named for length in range(1, len(parts) + 1)})
 
 
-def _script(sources: list[str], tags: list[Any], prelude: str) -> tuple[str, list[tuple[int, int] | None], list[str]]:
+def _script(
+    sources: list[str], tags: list[Any], order: Sequence[int], prelude: str
+) -> tuple[str, list[tuple[int, int] | None], list[str]]:
     """The text, the cell and line that each of its lines stands for, and what was skipped."""
     lines = prelude.splitlines()
     places: list[tuple[int, int] | None] = [None] * len(lines)
     notes = []
-    for number, (source, tagged) in enumerate(zip(sources, tags, strict=True), 1):
+    for number in order:
+        source, tagged = sources[number - 1], tags[number - 1]
         if "skip-execution" in tagged:
             notes.append(f"Cell {number}: Skipped, as its tag asks.")
             continue

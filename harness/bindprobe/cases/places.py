@@ -18,6 +18,16 @@ _Placed = TypeVar("_Placed", Outcome, Event, Leak, FailedAllocation)
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib/python[\d.]+t?/|^<|/bindprobe/.*/target/")
 
 
+def with_cells(words: str, notebook: Notebook) -> str:
+    """bindprobe's own words, with each line of the text that ran named as the user knows it."""
+
+    def named(found: re.Match[str]) -> str:
+        place = notebook.place_of(int(found[1]))
+        return f"line {place[1]} of cell {place[0]}" if place else found[0]
+
+    return re.sub(r"\bline (\d+)", named, words)
+
+
 def in_notebook(outcome: Outcome, notebook: Notebook) -> Outcome:
     assert outcome.script
     path = outcome.script.path
@@ -45,18 +55,14 @@ def in_notebook(outcome: Outcome, notebook: Notebook) -> Outcome:
         place = notebook.place_of(int(found[2]))
         return f"{path}, cell {place[0]}{found[1]}{place[1]}" if place else found[0]
 
-    def named(found: re.Match[str]) -> str:
-        place = notebook.place_of(int(found[1]))
-        return f"line {place[1]} of cell {place[0]}" if place else found[0]
-
     shown = placed(outcome)
     if failed := outcome.failed_allocation:
         shown = replace(shown, failed_allocation=replace(placed(failed), freed=failed.freed and placed(failed.freed)))
     message, explanation = outcome.message, outcome.explanation
     if message and (outcome.story or outcome.leaks):  # These are bindprobe's own words.
-        message = re.sub(r"\bline (\d+)", named, message)
+        message = with_cells(message, notebook)
     if explanation:
-        explanation = replace(explanation, text=re.sub(r"\bline (\d+)", named, explanation.text))
+        explanation = replace(explanation, text=with_cells(explanation.text, notebook))
     return replace(
         shown,
         script=replace(outcome.script, text=notebook.cells[shown.cell - 1]) if shown.cell else None,

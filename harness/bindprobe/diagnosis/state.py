@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from bindprobe.bisection.timeline import Timeline
+from bindprobe.cases.places import with_cells
 from bindprobe.checks import Check, Plain
 from bindprobe.checks.diff import Diff
 from bindprobe.checks.guard import Guard
@@ -159,8 +160,17 @@ class Diagnosis:
             failures=own.failures,
             known_bug=own.known_bug,
             notes=notes,
-            explanation=self.explanation,
+            explanation=self._explanation_to_show(),
         )
+
+    def _explanation_to_show(self) -> Explanation | None:
+        """Beside a short script, nothing later would turn the lines that a notebook ran as into those of its cells."""
+        found, origin, short = self.explanation, self.case.given, self.reduced and self.reduced.script
+        if not (found and origin and origin.notebook and short) or short.text == origin.text:
+            return found
+        if found.kind == "input" or self.slow_original:  # Their lines are not the notebook's.
+            return found
+        return replace(found, text=with_cells(found.text, origin.notebook))
 
     @property
     def check_for_releases(self) -> Check:

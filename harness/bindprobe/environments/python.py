@@ -33,6 +33,8 @@ def variables_for(environment: Environment, python: Path) -> dict[str, str]:
     variables = dict(os.environ)
     if is_built(environment):  # A pinned release must not be shadowed by what the caller has lying about.
         variables = {name: value for name, value in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    if environment.import_path:
+        variables["PYTHONPATH"] = os.pathsep.join(environment.import_path)
     if is_built(environment) or environment.python:
         variables["PATH"] = os.pathsep.join([str(python.parent), variables.get("PATH", os.defpath)])
         variables.pop("VIRTUAL_ENV", None)

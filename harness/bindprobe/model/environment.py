@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Environment:
     """A major version, or the folder of a JDK."""
     wheels_only: bool = field(default=False, compare=False)
     """Whether to fail rather than build anything from source."""
+    import_path: tuple[str, ...] = ()
+    """Folders with the user's own modules, for a built environment that stands in for the user's."""
 
     def __post_init__(self) -> None:
         if self.reference and (self.requirements or self.python):
@@ -63,4 +66,6 @@ class Environment:
         single = {"--python": self.python, "--classpath": self.classpath, "--jdk": self.jdk}
         flags = [word for flag, values in repeated.items() for value in values for word in (flag, value)]
         flags += [word for flag, value in single.items() if value for word in (flag, value)]
+        if self.import_path:
+            flags += ["--env", f"PYTHONPATH={os.pathsep.join(self.import_path)}"]
         return [*flags, "--reference"] if self.reference else flags

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -19,6 +20,7 @@ from bindprobe.identity.signature import failing_line
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Frame, Outcome
 from bindprobe.running.languages import PackagesUsed
+from bindprobe.running.python import own_code
 
 _MAX_MODULES = 200
 _TESTING = re.compile(r"/_?testing\b")
@@ -45,15 +47,16 @@ def pinned(case: Case) -> Case:
     return replace(case, environment=replace(case.environment, requirements=pins))
 
 
-def with_own_modules(case: Case, text: str) -> str:
-    """A script's text, and that of the modules beside it which it imports, directly or not."""
+def with_own_modules(case: Case, text: str, homes: Mapping[str, Path]) -> str:
+    """A script's text, and that of the modules which it imports, directly or not, from beside it or from `homes`."""
     folder = Path(os.path.realpath(case.script)).parent if case.script else Path(os.path.realpath(case.cwd or "."))
     waiting = started_files(case)
     texts, seen = [text], set[Path]()
     while len(seen) < _MAX_MODULES:
         for name in sorted(_names_imported(texts[-1])):
-            waiting.append(folder / f"{name}.py")
-            waiting += islice((folder / name).rglob("*.py"), _MAX_MODULES) if (folder / name).is_dir() else ()
+            for home in dict.fromkeys([folder, homes.get(name, folder)]):
+                waiting.append(home / f"{name}.py")
+                waiting += islice((home / name).rglob("*.py"), _MAX_MODULES) if (home / name).is_dir() else ()
         waiting = [path for path in dict.fromkeys(waiting) if path not in seen and path.is_file()]
         if not waiting:
             break
@@ -61,6 +64,16 @@ def with_own_modules(case: Case, text: str) -> str:
         with suppress(OSError):
             texts.append(waiting[0].read_text("utf-8", "replace"))
     return "\n".join(texts)
+
+
+def homes_used(case: Case, text: str, homes: Mapping[str, Path]) -> dict[str, Path]:
+    """Those of the modules that `text` imports, or that the case starts."""
+    names, started = _names_imported(text), [path.resolve().with_suffix("") for path in started_files(case)]
+    return {
+        name: home
+        for name, home in homes.items()
+        if name in names or any(path.is_relative_to(home / name) for path in started)
+    }
 
 
 def _names_imported(text: str) -> set[str]:
@@ -81,7 +94,8 @@ def _modules(distribution: Distribution) -> set[str]:
 
 def used_by(case: Case, outcome: Outcome) -> PackagesUsed:
     installed = installed_for(case)
-    used = imported(with_own_modules(case, outcome.script.text if outcome.script else ""), installed)
+    text = outcome.script.text if outcome.script else ""
+    used = imported(with_own_modules(case, text, own_code.homes(installed)), installed)
     blamed = _to_blame(outcome, installed, used)
     is_free_threaded = build_of(Path(installed.executable)).is_free_threaded
     versions = {"Python": f"{installed.version} (free-threaded)" if is_free_threaded else installed.version}

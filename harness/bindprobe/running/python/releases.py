@@ -20,7 +20,7 @@ from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.running.languages import PackageReleases
 from bindprobe.running.launching import script_of
-from bindprobe.running.python import packages
+from bindprobe.running.python import own_code, packages
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +47,13 @@ class PythonReleases(PackageReleases):
         if not self._given.python and (python != OWN or python.is_free_threaded):
             self._given = replace(self._given, python=python.series)
         # A case in the user's own environment names nothing, so what it imports goes along at the installed versions.
-        imported = (
-            [] if self._given.requirements else packages.imported(packages.with_own_modules(case, text), installed)
-        )
+        imported = []
+        if not self._given.requirements:
+            homes = own_code.homes(installed)
+            text = packages.with_own_modules(case, text, homes)
+            imported = [each for each in packages.imported(text, installed) if not own_code.is_local(each)]
+            folders = own_code.import_path(packages.homes_used(case, text, homes), self.package, installed)
+            self._given = replace(self._given, import_path=folders)
         self._others = tuple(each for each in self._given.requirements if name_of(each) != self.package)
         self._imported = tuple(
             f"{each.name}=={each.version}"

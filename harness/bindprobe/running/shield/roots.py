@@ -41,7 +41,8 @@ def project_roots(case: Case) -> list[Path]:
 
 def python_path(case: Case) -> list[Path]:
     """The folders on PYTHONPATH, except those that `pip install --target` has filled."""
-    inherited = "" if is_built(case.environment) else os.environ.get("PYTHONPATH", "")
+    environment = case.environment
+    inherited = os.pathsep.join(environment.import_path) if is_built(environment) else os.environ.get("PYTHONPATH", "")
     entries = filter(None, case.variables.get("PYTHONPATH", inherited).split(os.pathsep))
     folders = [Path(os.path.realpath(working_folder(case) / entry)) for entry in entries]
     return [each for each in folders if each.is_dir() and not is_installation(each) and each != OWN_PACKAGE.parent]
