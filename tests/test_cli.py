@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+import bindprobe
 from bindprobe.cli import COMMANDS
 from support import BINDPROBE, CRASH, ROOT, cli, cli_json, write
 
@@ -89,6 +90,21 @@ def test_bad_limits_are_refused_alike_before_anything_runs(tmp_path, command):
     write(tmp_path / "case.py", "pass")
     done = cli(*command.split(), "-j", "0", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (2, "Error: -j (--jobs) must be from 1 to 256, not 0.\n")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda out: bindprobe.reduce("case.py", out),
+        lambda out: bindprobe.diagnose("case.py", out),
+        lambda out: bindprobe.oom("case.py", save=out),
+        lambda out: bindprobe.fuzz("json", corpus=out),
+    ],
+    ids=["reduce", "diagnose", "oom", "fuzz"],
+)
+def test_the_api_too_refuses_an_output_that_cannot_be_written_before_anything_runs(tmp_path, call):
+    with pytest.raises(bindprobe.UsageError, match="taken is not a folder"):
+        call(write(tmp_path / "taken", "") / "out")
 
 
 def run_main(prelude, *arguments):

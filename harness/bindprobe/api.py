@@ -144,10 +144,10 @@ def oom(
     **options: Unpack[CaseKeywords],
 ) -> OomResult:
     """Fail each of a library's allocations in turn, as `bindprobe oom` does. Findings are saved under `save`."""
-    from bindprobe import error_paths
+    from bindprobe import workflows
 
     check = Oom(at or "", imports, visits, seconds)
-    return error_paths.examine(_case(script, args, options), check, None if save is None else Path(save))
+    return workflows.oom(_case(script, args, options), check, None if save is None else Path(save))
 
 
 @_takes(_CASE_DEFAULTS)

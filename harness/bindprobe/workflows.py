@@ -1,4 +1,4 @@
-"""`reduce`, `bisect` and `diagnose` from a case to a result, for the command line and the API alike."""
+"""`reduce`, `bisect`, `diagnose` and `oom` from a case to a result, for the command line and the API alike."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from bindprobe import cases
 from bindprobe.checks import Check
 from bindprobe.diagnosis.hints import advise
 from bindprobe.environments.python import interpreter
-from bindprobe.files import outputs
+from bindprobe.files import check_writable, outputs
 from bindprobe.model.budgets import require_valid_jobs, require_valid_time
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck, DiskFull, UsageError
 from bindprobe.model.outcome import Outcome, Verdict
-from bindprobe.model.results import BisectResult, DiagnoseResult, ReduceResult, Result
+from bindprobe.model.results import BisectResult, DiagnoseResult, OomResult, ReduceResult, Result
 from bindprobe.reduction.observation import CANNOT_START, observe
 from bindprobe.report import headlines, wording
 from bindprobe.reproducers import manifest
@@ -28,11 +28,13 @@ from bindprobe.running.launching import script_of
 from bindprobe.running.session import reusing_monitors
 from bindprobe.running.shield import shielded
 from bindprobe.running.supervisor import unchecked
+from bindprobe.running.values.shown import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bindprobe.bisection.bisector import BisectRequest
     from bindprobe.bisection.commits.bisector import CommitRequest
+    from bindprobe.checks.oom import Oom
     from bindprobe.diagnosis.state import Diagnosis
 
 log = logging.getLogger(__name__)
@@ -57,6 +59,7 @@ def reduce(
     from bindprobe.reduction.project.ownership import owned
     from bindprobe.running.opened import OpenRecorder
 
+    check_writable(file / "repro.py" if file.is_dir() else file)
     require_valid_time(seconds)
     require_valid_jobs(jobs)
     case = cases.accepted(case)
@@ -164,6 +167,7 @@ def diagnose(
     from bindprobe.diagnosis.diagnoser import diagnose_case
     from bindprobe.report import bug_report, html
 
+    check_writable(folder / BUG_REPORT)
     case = cases.accepted(case)
     reproducer = folder / reproducer_folder.FOLDER
     if case.script:
@@ -236,3 +240,33 @@ def _name_the_short_script(diagnosis: Diagnosis) -> None:
     skipped = diagnosis.case.given.notes if diagnosis.case.given else ()
     diagnosis.reduced = replace(renamed(diagnosis.reduced), notes=(note, *diagnosis.reduced.notes, *skipped))
     diagnosis.guarded = diagnosis.guarded and renamed(diagnosis.guarded)
+
+
+def oom(case: Case, check: Oom, folder: Path | None = None) -> OomResult:
+    """With a `folder`, each finding is saved in it as a reproducer. Raises UsageError."""
+    if folder:
+        check_writable(folder / "finding")
+    case = cases.accepted(case)
+    result = check.examine(shown(case))
+    if folder:
+        for outcome in result.outcomes:
+            if outcome.failed_allocation and outcome.verdict.is_finding:
+                _save_finding(outcome, case, check, folder)
+    return replace(result, outcomes=[advise(cases.as_given(case, outcome)) for outcome in result.outcomes])
+
+
+def _save_finding(outcome: Outcome, case: Case, check: Oom, folder: Path) -> None:
+    from bindprobe.checks.allocations.naming import Choice
+    from bindprobe.reproducers import packing, writing
+
+    assert outcome.failed_allocation
+    case, check = check.narrowed_to(outcome, case)
+    title, text = headlines.bug_title(outcome), cases.entry_text(case)
+    place = folder / f"{writing.folder_name(title)}-{Choice.parse(outcome.failed_allocation.at).key:012x}"
+    heading = {"title": title, **check.manifest_keys(), **writing.gate_keys(outcome)}
+    files = {
+        manifest.Recipe().script: text,
+        manifest.NAME: writing.manifest_text(heading, [writing.expectation(outcome, case)]),
+    }
+    left_out = packing.pack(place, files, case, text, ())
+    log.info("Saved %s%s", place, f", without {', '.join(left_out)}, which it names" if left_out else "")

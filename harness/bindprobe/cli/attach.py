@@ -9,7 +9,7 @@ from bindprobe.cli.options import OutputOptions, with_output_options
 
 
 @click.command("attach")
-@click.argument("pid", type=click.IntRange(min=1))
+@click.argument("pid", type=int)
 @click.option("--time", "seconds", default=3.0, metavar="SECONDS", help="How long to watch. Default: 3.")
 @with_output_options
 def command(pid: int, seconds: float, output_options: OutputOptions) -> None:

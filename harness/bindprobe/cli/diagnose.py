@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--time", "seconds", default=300.0, metavar="SECONDS", help="How long all steps may take together. Default: 300."
 )
-@click.option("-j", "--jobs", type=int, metavar="N", help="How many candidates to run at once. Default: one a core.")
+@options.candidate_jobs_option
 @options.uncontained_option
 @options.with_case_options
 @options.with_output_options
@@ -44,7 +44,6 @@ def command(
     from bindprobe import workflows
 
     output.prepare(output_options)
-    output.check_writable(folder / workflows.BUG_REPORT)
     case = case_options.case(script, args)
     output.finish(
         workflows.diagnose(case, check, folder, package, seconds, jobs, is_sandboxed=not uncontained), output_options

@@ -68,7 +68,6 @@ def command(
     from bindprobe.fuzzing.request import fuzz
 
     output.prepare(output_options)
-    output.check_writable((corpus or Path("corpus", module or suite or "")) / "finding")
     with output.status_line() if module else nullcontext(lambda _: None) as show:
         results = fuzz(
             case_options.case(None, ()),

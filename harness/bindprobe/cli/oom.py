@@ -68,9 +68,8 @@ def command(
     success is right. A crash, a hang, a SystemError, a double free or a leak is a finding.
     """
     start_ahead()
-    from bindprobe import error_paths
+    from bindprobe import workflows
 
     output.prepare(output_options)
-    output.check_writable(save and save / "finding")
-    result = error_paths.examine(case_options.case(script, args), Oom(at, imports, visits, seconds), save)
+    result = workflows.oom(case_options.case(script, args), Oom(at, imports, visits, seconds), save)
     output.finish(result, output_options)

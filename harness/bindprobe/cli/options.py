@@ -78,6 +78,9 @@ with_output_options = _group(
 uncontained_option = option(
     "--uncontained", is_flag=True, help="Run generated code outside the sandbox, with all your rights."
 )
+candidate_jobs_option = option(
+    "-j", "--jobs", type=int, metavar="N", help="How many candidates to run at once. Default: one a core."
+)
 with_case_options = _group(
     "case_options",
     CaseOptions,

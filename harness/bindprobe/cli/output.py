@@ -11,12 +11,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO, cast
 
 import click
 
-from bindprobe.model.errors import CannotCheck, UsageError
+from bindprobe.model.errors import CannotCheck
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -94,24 +93,13 @@ def start() -> None:
     logger.addHandler(_LogToStderr())
 
 
-def check_writable(*files: Path | None) -> None:
-    """Refuse a file that could not be written now, before the work that would fill it is done."""
-    for file in filter(None, files):
-        nearest = next(path for path in (file, *file.absolute().parents) if os.path.exists(path))
-        if nearest == file and nearest.is_dir():
-            raise UsageError(f"Cannot write {file}: {nearest} is a folder.")
-        if nearest != file and not nearest.is_dir():
-            raise UsageError(f"Cannot write {file}: {nearest} is not a folder.")
-        if not os.access(nearest, os.W_OK):
-            raise UsageError(f"Cannot write {file}: no permission to change {nearest}.")
-
-
 def prepare(options: OutputOptions) -> None:
     """Refuse now what `finish` could not write, and note from here on whether the case reads the page's file."""
-    check_writable(page := options.report and options.report / "index.html")
-    if page:
+    if options.report:
+        from bindprobe.files import check_writable
         from bindprobe.files.usage import OpenWatch
 
+        check_writable(page := options.report / "index.html")
         context = click.get_current_context()
         context.meta[_PAGE_WATCH] = context.with_resource(closing(OpenWatch([page])))
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--time", "seconds", default=math.inf, metavar="SECONDS", help="Stop after this long, with the best so far."
 )
-@click.option("-j", "--jobs", type=int, metavar="N", help="How many candidates to run at once. Default: one a core.")
+@options.candidate_jobs_option
 @options.uncontained_option
 @options.with_case_options
 @options.with_output_options
@@ -40,11 +40,10 @@ def command(
 
     CASE is a Python, Java or Scala file, a notebook, a test's node id or a file of tests.
     With no CASE, a command follows `--`.
-    A script that passes is tried with --guard, --leaks and --diff, where those apply.
+    A script that passes is tried with --twice, --guard, --uninit, --leaks and --diff, where those apply.
     """
     from bindprobe import workflows
 
     output.prepare(output_options)
-    output.check_writable(file / "repro.py" if file.is_dir() else file)
     result = workflows.reduce(case_options.case(script, args), check, file, jobs, seconds, is_sandboxed=not uncontained)
     output.finish(result, output_options)

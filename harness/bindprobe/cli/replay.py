@@ -42,11 +42,13 @@ def command(
     Each PATH is a reproducer or a folder of them. The default is reproducers/ and corpus/.
     """
     from bindprobe.diagnosis.hints import advise
+    from bindprobe.files import check_writable
     from bindprobe.model.results import Result
     from bindprobe.reproducers import gate, plan
 
     output.prepare(output_options)
-    output.check_writable(junit)
+    if junit:
+        check_writable(junit)
     replays = plan.replays(paths, case_options, current=current, examples=examples, expression=expression)
     with output.progress(len(replays)) as advance:
         result = Result("replay", [advise(outcome) for outcome in gate.replay(replays, jobs, advance)])
@@ -63,9 +65,8 @@ def _tell_ci(result: Result, junit_file: Path | None, output_options: OutputOpti
     if junit_file:
         write_text(junit_file, junit.render(result))
     if output.on_github():
+        stream = sys.stderr if output_options.as_json else sys.stdout  # The runner reads both.
         for annotation in github.error_commands(result):
-            output.write(
-                sys.stderr if output_options.as_json else sys.stdout, f"{annotation}\n"
-            )  # The runner reads both.
+            output.write(stream, f"{annotation}\n")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         github.append_step_summary(result, summary)

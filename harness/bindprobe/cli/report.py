@@ -21,9 +21,10 @@ from bindprobe.cli.options import PATH, json_option
 @json_option
 def command(results: tuple[Path, ...], folder: Path, no_values: bool, as_json: bool) -> None:
     """Make one HTML report from results that were saved with --json."""
+    from bindprobe.files import check_writable
     from bindprobe.report import html, saved
 
-    output.check_writable(folder / html.PAGE)
+    check_writable(folder / html.PAGE)
     result = saved.load_all(results, no_values=no_values)
     output.remark(f"Report: {html.write(result, folder)}")
     if as_json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,17 @@ def draft_for(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFolder(path.parent) as drafts:
         yield drafts / "draft"
+
+
+def check_writable(file: Path) -> None:
+    """Refuse a file that could not be written now, before the work that would fill it is done."""
+    nearest = next(path for path in (file, *file.absolute().parents) if os.path.exists(path))
+    if nearest == file and nearest.is_dir():
+        raise UsageError(f"Cannot write {file}: {nearest} is a folder.")
+    if nearest != file and not nearest.is_dir():
+        raise UsageError(f"Cannot write {file}: {nearest} is not a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise UsageError(f"Cannot write {file}: no permission to change {nearest}.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -94,7 +94,7 @@ class Corpus:
             manifest.NAME: writing.manifest_text(heading, [writing.expectation(outcome, case)]),
             RECORD: json.dumps(msgspec.to_builtins(record), indent=2) + "\n",
         }
-        words = re.sub(r"[^a-z0-9]+", "-", finding.title.lower().replace("<0", " negative"))[:60].strip("-")
+        words = writing.folder_name(finding.title.replace("<0", " negative"))
         return _write(self._folder / f"{words}-{finding.signature[-8:]}", files)
 
 

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from bindprobe.files import check_writable
 from bindprobe.fuzzing import listing
 from bindprobe.fuzzing.corpus import Corpus
 from bindprobe.fuzzing.coverage.interface import coverage_of
@@ -52,10 +53,9 @@ def fuzz(
         raise UsageError("Name a MODULE, with any --example, --tests or --samples, or else a --suite.")
     if (target and suite != "optimizers") or (skip and not target):
         raise UsageError("--target goes with --suite optimizers, and --skip with --target.")
-    budget, folder = (
-        Budget(DEFAULT_SECONDS if seconds is None else seconds, programs, jobs),
-        corpus or Path("corpus", name),
-    )
+    budget = Budget(DEFAULT_SECONDS if seconds is None else seconds, programs, jobs)
+    folder = corpus or Path("corpus", name)
+    check_writable(folder / "finding")
     seed = secrets.randbelow(10**6) if seed is None else seed
     case = case.with_variables(anchored_search_paths(case.variables))  # for the manifests
 

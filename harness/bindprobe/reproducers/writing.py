@@ -31,6 +31,10 @@ def manifest_text(heading: Mapping[str, Any], expectations: Sequence[Mapping[str
     return "\n[[expect]]\n".join([_keys(heading), *map(_table, expectations)])
 
 
+def folder_name(title: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:60].strip("-")
+
+
 def gate_keys(bug: Outcome, added_lines: int = 0) -> dict[str, Any]:
     """The top-level keys that make `replay --current` fail on this bug. The script may have got lines at its top."""
     lines = script_lines(bug)[::-1] or ([bug.line] if bug.line else [])

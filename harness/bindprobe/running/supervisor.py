@@ -34,7 +34,7 @@ def run_case(case: Case, repeat: int = 1, prefer: Callable[[Outcome], bool] = la
 
 def require_valid_repeat(repeat: int) -> None:
     if not 1 <= repeat <= MAX_REPEAT:
-        raise UsageError(f"A case can be repeated from 1 to {MAX_REPEAT} times, not {repeat}.")
+        raise UsageError(f"--repeat must be from 1 to {MAX_REPEAT}, not {repeat}.")
 
 
 def _run_into(tally: Tally, case: Case, repeat: int, session: MonitorSession) -> None:
