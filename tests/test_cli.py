@@ -97,7 +97,7 @@ def test_bad_limits_are_refused_alike_before_anything_runs(tmp_path, command):
     [
         lambda out: bindprobe.reduce("case.py", out),
         lambda out: bindprobe.diagnose("case.py", out),
-        lambda out: bindprobe.oom("case.py", save=out),
+        lambda out: bindprobe.oom("case.py", output=out),
         lambda out: bindprobe.fuzz("json", corpus=out),
     ],
     ids=["reduce", "diagnose", "oom", "fuzz"],

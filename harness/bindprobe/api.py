@@ -140,14 +140,14 @@ def oom(
     imports: bool = False,
     visits: int = Oom.oom_visits,
     seconds: float = Oom.oom_time,
-    save: StrPath | None = None,
+    output: StrPath | None = None,
     **options: Unpack[CaseKeywords],
 ) -> OomResult:
-    """Fail each of a library's allocations in turn, as `bindprobe oom` does. Findings are saved under `save`."""
+    """Fail each of a library's allocations in turn, as `bindprobe oom` does. Findings are saved under `output`."""
     from bindprobe import workflows
 
     check = Oom(at or "", imports, visits, seconds)
-    return workflows.oom(_case(script, args, options), check, None if save is None else Path(save))
+    return workflows.oom(_case(script, args, options), check, None if output is None else Path(output))
 
 
 @_takes(_CASE_DEFAULTS)
