@@ -135,12 +135,6 @@ def object_in_state(state: Misuse) -> str:
     return f"{'an' if _TAKES_AN.match(name) else 'a'} {name} that {MISUSES[state[0]].state}"
 
 
-def without_step(steps: list[Step], place: int) -> list[Step] | None:
-    """None if a later step needs its result."""
-    later = steps[place + 1 :]
-    return None if any(steps[place].result in step.variables for step in later) else steps[:place] + later
-
-
 def is_empty_constructor(step: Step) -> bool:
     return step.role == "construct" and not step.arguments and not step.caught
 

@@ -21,14 +21,13 @@ from bindprobe.fuzzing.modules.crashes import (
     name_of_member,
     object_in_state,
     script_of,
-    without_step,
 )
 from bindprobe.fuzzing.modules.description import ModuleDescription
 from bindprobe.fuzzing.modules.same_bug import entry_keys, input_keys, symptom_keys
 from bindprobe.fuzzing.modules.shrinking import shrink_literals
 from bindprobe.fuzzing.modules.worker import GUARD, PLAIN, ModuleWorker, is_real_crash
 from bindprobe.fuzzing.target import threads
-from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Recipe, Step
+from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Recipe, Step, without_step
 from bindprobe.identity.fingerprint import call_path
 from bindprobe.identity.signature import format_signature
 from bindprobe.model.outcome import Outcome

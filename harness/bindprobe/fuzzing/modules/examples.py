@@ -24,14 +24,14 @@ SeedProgram = tuple[int, list[tuple[Any, ...]]]
 class Examples:
     imports: list[str] = field(default_factory=list)
     programs: list[SeedProgram] = field(default_factory=list)
-    told: int = 0
+    from_user: int = 0
     """How many of the programs, at the front, are the user's own examples, whose errors are reported."""
     literals: list[str] = field(default_factory=list)
     samples: list[bytes] = field(default_factory=list)
 
 
 def read_examples(paths: Sequence[Path]) -> Examples:
-    examples = Examples(told=len(paths))
+    examples = Examples(from_user=len(paths))
     for path in paths:
         try:
             tree = syntax.parse(read_script(path)[1])

@@ -19,7 +19,6 @@ from bindprobe.fuzzing.modules.crashes import (
     object_in_state,
     script_of,
     symptom_of,
-    without_step,
 )
 from bindprobe.fuzzing.modules.description import ModuleDescription
 from bindprobe.fuzzing.modules.same_bug import input_keys
@@ -27,7 +26,7 @@ from bindprobe.fuzzing.modules.shrinking import shrink_literals
 from bindprobe.fuzzing.modules.small_inputs import is_small
 from bindprobe.fuzzing.modules.worker import PLAIN, ModuleWorker
 from bindprobe.fuzzing.target.literals import literals_in, with_value
-from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Recipe, Step, code
+from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Recipe, Step, code, without_step
 from bindprobe.identity.places import Stack
 from bindprobe.identity.signature import format_signature
 from bindprobe.model.outcome import Outcome, Verdict

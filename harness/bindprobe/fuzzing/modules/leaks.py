@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from bindprobe.fuzzing.findings import Finding, Symptom
 from bindprobe.fuzzing.loop import PROGRAMS_PER_RUN, Budget
 from bindprobe.fuzzing.modules.causes import without_arguments
-from bindprobe.fuzzing.modules.crashes import CrashedProgram, name_of_call, script_of, symptom_of, without_step
+from bindprobe.fuzzing.modules.crashes import CrashedProgram, name_of_call, script_of, symptom_of
 from bindprobe.fuzzing.modules.pool import PooledProgram
 from bindprobe.fuzzing.modules.same_bug import input_keys
 from bindprobe.fuzzing.modules.shrinking import shrink_literals
 from bindprobe.fuzzing.modules.small_inputs import is_small, may_be_small
 from bindprobe.fuzzing.modules.worker import LEAKS, ModuleWorker
-from bindprobe.fuzzing.target.steps import Step
+from bindprobe.fuzzing.target.steps import Step, without_step
 from bindprobe.identity.fingerprint import call_path
 from bindprobe.identity.places import Stack
 from bindprobe.identity.signature import format_signature

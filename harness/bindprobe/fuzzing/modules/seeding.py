@@ -40,7 +40,7 @@ class Seeding:
             return order
         order = order._replace(
             examples=_that_fit(examples.programs[self._examples_run :][:_PROGRAMS_FOR_A_BATCH]),
-            told=examples.told - self._examples_run,
+            from_user=examples.from_user - self._examples_run,
             unproven=_that_fit(each.for_a_fork() for each in self._pool.unproven[:_PROGRAMS_FOR_A_BATCH]),
         )
         self._is_out = bool(order.examples or order.unproven)

@@ -61,7 +61,7 @@ class BatchOrder(NamedTuple):
     samples: Sequence[bytes] = ()
     examples: Sequence[tuple[int, Fields]] = ()
     """For each, how many variables it has, and its steps."""
-    told: int = 0
+    from_user: int = 0
     """How many of the examples are the user's own, which are all run, and whose errors are reported."""
     unproven: Sequence[tuple[Fields, Misuse | None]] = ()
     """Programs from the corpus, to be run after the examples."""
@@ -242,17 +242,17 @@ class BatchRun:
             return time.monotonic() > deadline or self._guidance.is_exhausted
 
         for place, example in enumerate(order.examples):
-            is_told = place < order.told
-            if place and not is_told and must_wait():
+            is_from_user = place < order.from_user
+            if place and not is_from_user and must_wait():
                 return
             self._journal.record("example", None)
             run = ExampleRun(self._caller, *example)
             start = functools.partial(self._limits.start_program, _PROGRAMS_IN_A_SEED)
-            self._run_program(run, self._limits.start_loading if is_told else start)
+            self._run_program(run, self._limits.start_loading if is_from_user else start)
             for seed, blocks in run.seeds:
                 self._pool.add(seed, blocks, is_seed=bool(seed.inputs()))
             self._guidance.settle()
-            if is_told:
+            if is_from_user:
                 self._journal.record("complaints", run.complaints)
         for place, saved in enumerate(order.unproven):
             if place and must_wait():

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Callable, Sequence
+from typing import Callable
 
 from .calls import Caller
 from .pooling import ForkPool, Program
 from .program import DeadEnd, RunningProgram
-from .steps import Step, last_variable, name_of
+from .steps import last_variable, name_of
 from .tactics import Tactics
 
 
@@ -33,9 +33,9 @@ class Mutations:
     def insert(self, parent: Program, program: RunningProgram) -> None:
         place = self._draw.randrange(len(parent.steps))
         parent.begin(program)
-        _run(program, parent.steps[:place])
+        program.run_all(parent.steps[:place])
         self._call_something(program, 1)
-        _run(program, parent.steps[place:])
+        program.run_all(parent.steps[place:])
 
     def _call_something(self, program: RunningProgram, count: int) -> None:
         objects = self._objects(program)
@@ -91,7 +91,7 @@ class Mutations:
         steps = parent.steps
         place = len(steps) - 1 if self._draw.random() < 0.6 else self._draw.randrange(len(steps))
         parent.begin(program)
-        _run(program, steps[:place])
+        program.run_all(steps[:place])
         step = steps[place]
         member, receiver = self._caller.member_in(program, step)
         if member and step.role != "misuse":
@@ -100,9 +100,4 @@ class Mutations:
             step = step._replace(
                 code=expression, arguments=arguments, result=None if member.is_statement else step.result
             )
-        _run(program, [step, *steps[place + 1 :]])
-
-
-def _run(program: RunningProgram, steps: Sequence[Step]) -> None:
-    for step in steps:
-        program.run(step)
+        program.run_all([step, *steps[place + 1 :]])

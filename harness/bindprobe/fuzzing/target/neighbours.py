@@ -108,8 +108,7 @@ class NearbyCalls:
     def _with_keyword(self, word: str, source: str, parent: Program, program: RunningProgram) -> BaseException | None:
         *before, last = parent.steps
         parent.begin(program)
-        for step in before:
-            program.run(step)
+        program.run_all(before)
         member, receiver = self._caller.member_in(program, last)
         if not member:
             raise DeadEnd

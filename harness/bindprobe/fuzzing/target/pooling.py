@@ -10,7 +10,7 @@ from .calls import Caller
 from .coverage import Guidance
 from .literals import Literal, literals_in, shrunk, with_value
 from .program import RunningProgram
-from .steps import Misuse, Step, last_variable
+from .steps import Misuse, Step, last_variable, without_step
 
 MAX_STEPS = 60
 _MAX_WATCHED = 3
@@ -33,8 +33,7 @@ class Program(NamedTuple):
     def replay(self, program: RunningProgram) -> None:
         """Whatever its steps raise."""
         self.begin(program)
-        for step in self.steps:
-            program.run(step)
+        program.run_all(self.steps)
 
     def begin(self, program: RunningProgram) -> None:
         program.last_variable = last_variable(self.steps)
@@ -202,9 +201,8 @@ class ForkPool:
         if len(shorter.steps) < len(program.steps) and suffices(shorter):
             program = shorter
         for place in range(len(program.steps) - 1)[::-1][:_TRIES_FOR_STEPS]:
-            later = program.steps[place + 1 :]
-            if not any(program.steps[place].result in step.variables for step in later):
-                shorter = program._replace(steps=[*program.steps[:place], *later])
+            if steps := without_step(program.steps, place):
+                shorter = program._replace(steps=steps)
                 program = shorter if suffices(shorter) else program
         return _with_shorter_input(program, suffices)
 

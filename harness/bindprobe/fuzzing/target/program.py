@@ -6,7 +6,7 @@ import functools
 import gc
 import time
 from types import CodeType
-from typing import Any, Callable, Protocol
+from typing import Any, Callable, Iterable, Protocol
 
 from .coverage import Guidance
 from .steps import Code, Misuse, Recipe, Step, name_of, source_of, steps_of
@@ -80,6 +80,11 @@ class RunningProgram:
         if self.guidance.fresh[0] and (blocks := self.guidance.take()):
             self.news.append((len(self.trace), blocks))
         return raised
+
+    def run_all(self, steps: Iterable[Step]) -> None:
+        """Whatever they raise."""
+        for step in steps:
+            self.run(step)
 
     @property
     def has_news(self) -> bool:

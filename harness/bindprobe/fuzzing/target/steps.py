@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import string
-from typing import Any, Iterable, Literal, NamedTuple, Optional, Tuple, Union
+from typing import Any, Iterable, Literal, NamedTuple, Optional, Sequence, Tuple, Union
 
 Code = Tuple[Union[str, int], ...]
 """Source text in pieces, in which a number is a variable: `(2, ".view()")` is `v2.view()`. Variables start at 1."""
@@ -112,6 +112,12 @@ def name_of(variable: int) -> str:
 def source_of(pieces: Code, result: int | None = None) -> str:
     text = "".join([name_of(piece) if isinstance(piece, int) else piece for piece in pieces])
     return f"{name_of(result)} = {text}" if result else text
+
+
+def without_step(steps: Sequence[Step], place: int) -> list[Step] | None:
+    """None if a later step needs its result."""
+    later = steps[place + 1 :]
+    return None if any(steps[place].result in step.variables for step in later) else [*steps[:place], *later]
 
 
 def last_variable(steps: Iterable[Step]) -> int:
