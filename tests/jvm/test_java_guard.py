@@ -119,6 +119,19 @@ def test_a_healthy_program_is_left_alone(java, each_jdk):
     assert (outcome.verdict, outcome.stdout, outcome.stderr) == ("ok", "5000\n", "")
 
 
+@pytest.mark.slow
+def test_a_mapped_buffer_that_is_read_after_it_was_unmapped(java, tmp_path):
+    write(tmp_path / "Raw.java", UNSAFE)
+    path = java("""
+        var file = java.nio.channels.FileChannel.open(java.nio.file.Paths.get("Raw.java"));
+        java.nio.ByteBuffer buffer = file.map(java.nio.channels.FileChannel.MapMode.READ_ONLY, 0, 100);
+        Raw.UNSAFE.invokeCleaner(buffer);
+        System.out.println(buffer.get(7));
+    """)
+    outcome = bindprobe.run(path, guard=True, cwd=tmp_path)
+    assert (outcome.cause, lines(outcome), outcome.story[1].by) == ("use-after-free", (3, 4, 5), None)
+
+
 @pytest.mark.downloads
 def test_a_binding_that_looks_up_free_in_glibc_gets_the_guards(java):
     path = java("""

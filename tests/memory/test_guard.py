@@ -243,3 +243,41 @@ PLAIN_CRASHES = "bitarray-encode-freed-symbol treesitter-point-refcount"
 def test_real_crashes_that_are_uses_after_free(name):
     bad, good = (check.case for check in plan.replays([ROOT / "reproducers" / name]))
     assert (run_case(Guard().added_to(bad)).cause, run_case(Guard().added_to(good)).verdict) == ("use-after-free", "ok")
+
+
+MAPPED = """import ctypes, mmap
+file = open(__file__, "rb")
+view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+address = ctypes.addressof(ctypes.c_char.from_buffer(view))
+view.close()
+"""
+
+
+def test_a_file_that_is_read_after_it_was_unmapped(tmp_path):
+    # Without the guard, the new mapping takes the old one's place, and the read finds it.
+    text = MAPPED + "other = mmap.mmap(-1, 100)\nctypes.string_at(address + 5, 1)\n"
+    outcome = run(write(tmp_path / "case.py", text))
+    assert lines(outcome) == ("use-after-free", 3, 5, 7)
+    assert outcome.message == f"A mapped file of {len(text)} bytes was used, at offset 5, after it was unmapped."
+
+
+def test_the_addresses_of_unmapped_files_are_given_back(tmp_path):
+    text = (
+        MAPPED
+        + """
+libc = ctypes.CDLL(None)
+libc.mmap.restype, libc.mmap.argtypes = ctypes.c_size_t, [ctypes.c_size_t] * 6
+assert libc.mmap(address, 100, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0) == address
+for _ in range(2000):
+    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).close()
+assert ctypes.string_at(address, 6) == b"import"
+with open("data", "w+b") as data:
+    data.truncate(10)
+    growing = mmap.mmap(data.fileno(), 0)
+    growing.resize(2**24)
+    growing[-1] = 1
+    growing.close()
+"""
+    )
+    outcome = run(write(tmp_path / "case.py", text), cwd=tmp_path)
+    assert (outcome.verdict, outcome.stderr) == ("ok", "")

@@ -20,7 +20,9 @@ _DIRECTORY = struct.Struct("10Q4IQ")
 _BLOCK_RECORD = struct.Struct("QQ6I")
 _STACK = struct.Struct(f"{STACK_DEPTH}Q")
 _CULPRIT = struct.Struct("QQ")
+_POINTER = struct.Struct("Q")
 _MAX_CULPRITS = 64
+_MAX_FILES = 1024
 _WITH_JAVA = 1
 _CLASSES = 18
 _UNUSED, _LIVE, _FREED = range(3)
@@ -47,6 +49,7 @@ class Misuse:
     """In a JVM, the Java stack of the thread that made the mistake."""
     awaits_handler: bool = False
     """True if the guard's handler has yet to read that stack."""
+    is_mapped_file: bool = False
 
 
 class _Directory(NamedTuple):
@@ -121,6 +124,14 @@ class _GuardedHeap:
             return self._misuse_of("use-after-free", block, None) if block.state else None
         if address and layout.pages and 0 <= address - layout.pages < _CLASSES * layout.class_size:
             return self._near(address)
+        return self._in_closed_file(address) if address else None
+
+    def _in_closed_file(self, address: int) -> Misuse | None:
+        (table,) = self._read(_POINTER, self._culprits + _MAX_CULPRITS * _CULPRIT.size)
+        records = os.pread(self._memory, _MAX_FILES * _BLOCK_RECORD.size, table) if table else b""
+        for file in map(_BlockRecord._make, _BLOCK_RECORD.iter_unpack(records)):
+            if file.state == _FREED and 0 <= address - file.start < file.size:
+                return replace(self._misuse_of("use-after-free", file, address), is_mapped_file=True)
         return None
 
     def _near(self, address: int) -> Misuse | None:

@@ -96,6 +96,8 @@ def _message(misuse: Misuse) -> str:
         return f"A pointer {where} was freed."
     if offset is None or size is None:
         return f"A pointer that was read from {block}, after it was freed, was used."
+    if misuse.is_mapped_file:
+        return f"A mapped file of {_bytes(size)} was used, at offset {offset:,}, after it was unmapped."
     if misuse.cause == "use-after-free":
         return f"{block.capitalize()} was used, at offset {offset:,}, after it was freed."
     if offset < 0:

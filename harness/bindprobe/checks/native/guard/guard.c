@@ -152,6 +152,8 @@ Event object_event(size_t size, void *caller, bool is_freed) {
     return event_at(site, !is_routine(caller) && !is_importing() && visit(site, size) <= FIRST_AT_SITE);
 }
 
+Event mapping_event(void *caller) { return event_at(site_of(caller, 0, true), !is_importing()); }
+
 size_t number_in(const char *path, const char *label) {
     char text[256] = "";
     int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -226,6 +228,7 @@ static bool has_taken_over(void) {
 __attribute__((constructor)) static void start(void) {
     size_t budget = atol(getenv("BINDPROBE_GUARD_ALL") ?: "0");
     if (budget) stack_capacity = STACKS_OF_A_LONG_RUN;
+    Story *files = start_files();
     start_stacks();
     start_unwinding();
     open_ledger();
@@ -235,6 +238,7 @@ __attribute__((constructor)) static void start(void) {
     start_checked();
     start_pages(budget);
     if (budget) start_owners(), pages_all = true;
+    directory->files = files;
     ADD(totals->processes, has_taken_over());
     if (is_free_threaded()) __atomic_or_fetch(&totals->free_threading, FREE_THREADED, __ATOMIC_RELAXED);
 }

@@ -10,6 +10,7 @@
 #define CLASSES 18
 #define CANARY 0xa5
 #define MAX_CULPRITS 64
+#define MAX_FILES 1024
 #define OBJECT_PLACES (1 << 16) /* in the quarantine of objects.c */
 
 typedef enum { UNUSED, LIVE, FREED } State;
@@ -59,6 +60,7 @@ typedef struct {
     void *address;
     Story story;
     Culprit culprits[MAX_CULPRITS];
+    Story *files; /* MAX_FILES mapped ones */
 } Directory;
 
 extern Span interpreter, jvm;
@@ -70,10 +72,16 @@ extern pthread_mutex_t heap_lock; /* for the queues of both kinds of block */
 _Noreturn void found(Cause cause, Moment moment, void *address, const Story *story);
 /* The allocation or the freeing of a free-threaded Python's object. */
 Event object_event(size_t size, void *caller, bool is_freed);
+/* The mapping or the unmapping of a file. */
+Event mapping_event(void *caller);
 /* The number after the first `label` in a small file, or 0. */
 size_t number_in(const char *path, const char *label);
 /* The first byte in a range that is not the canary, or NULL. */
 char *damage(char *start, char *end);
+
+/* files.c. Start it first: its lock is taken under the others, so a fork must take it last. */
+Story *start_files(void);
+bool is_in_closed_file(char *address);
 
 /* java_faults.c: adds this thread to the culprits. It allocates. */
 void note_java_caller(void);

@@ -63,6 +63,7 @@ static const char *interrupted_stack(void *context) {
 
 static bool is_closed(char *address) {
     if ((size_t)(address - directory->traps) < directory->trap_size * directory->trap_count) return true;
+    if (is_in_closed_file(address)) return true;
     Story *story = paged_story(address);
     return story && !(story->state == LIVE && (size_t)(address - story->start) < story->size);
 }
