@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bindprobe import cases
+from bindprobe.cases.places import is_users
 from bindprobe.checks import Check
 from bindprobe.diagnosis.hints import advise
 from bindprobe.environments.python import interpreter
@@ -237,6 +238,9 @@ def _name_the_short_script(diagnosis: Diagnosis) -> None:
         note += f", which fails at {Path(given.script.path).name}:{given.line}."
     else:
         note += f", which fails at its {wording.line_in(given.line, given.cell)}." if given.line else "."
+    innermost = next(filter(is_users, given.frames), None)
+    if given.script and innermost and innermost.file and not innermost.file.startswith(given.script.path):
+        note += f" The last line of yours to run was {Path(innermost.file).name}:{innermost.line}."
     skipped = diagnosis.case.given.notes if diagnosis.case.given else ()
     diagnosis.reduced = replace(renamed(diagnosis.reduced), notes=(note, *diagnosis.reduced.notes, *skipped))
     diagnosis.guarded = diagnosis.guarded and renamed(diagnosis.guarded)

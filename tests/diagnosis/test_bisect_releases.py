@@ -166,14 +166,16 @@ def test_the_users_own_package_goes_along_to_each_release(publish, tmp_path, mon
     write(site / "widget.py", BAD)
     write(site / "widget-1.0.dist-info/RECORD", "widget.py,,")
     source = tmp_path / "project/src"
-    write((site if how == "installed" else source) / "app/__init__.py", "import widget")
+    write((site if how == "installed" else source) / "app/job.py", "import widget")
     if how == "path":
         monkeypatch.setenv("PYTHONPATH", str(source))
     else:
         origin = {"url": source.parent.as_uri(), "dir_info": {"editable": how == "editable"}}
         write(site / "app-1.0.dist-info/direct_url.json", json.dumps(origin))
-        write(site / "app-1.0.dist-info/RECORD", "app/__init__.py,," if how == "installed" else "app.pth,,")
+        write(site / "app-1.0.dist-info/RECORD", "app/job.py,," if how == "installed" else "app.pth,,")
         write(site / "app.pth", str(source))
-    script = write(tmp_path / "work/main.py", "import app")
-    found = bindprobe.bisect(script, "widget", python=str(tmp_path / "env/bin/python"), repeat=1)
+    python = tmp_path / "env/bin/python"
+    script = write(tmp_path / "work/main.py", "import app.job")
+    case = ["--python", python, script] if how == "installed" else ["--", python, "-m", "app.job"]
+    _, found = cli_json("bisect", "--package", "widget", "--repeat", "1", *case, cwd=script.parent)
     assert (found["first_bad"], found["first_fixed"]) == ("1.0", "1.1")

@@ -23,6 +23,8 @@ def tire():
     if len(calls) == 5: ctypes.string_at(8)
 def join(parts):
     if all in parts: ctypes.string_at(8)
+def put(key, default=None):
+    if default is None: ctypes.string_at(8)
 def always(item):
     ctypes.string_at(8)
 """
@@ -69,6 +71,12 @@ def test_an_item_of_a_list_is_set_against_its_neighbour(tmp_path):
 @pytest.mark.slow
 def test_a_keyword_is_named(tmp_path):
     assert "with `strict=False`" in explanation(tmp_path, "library.name('abc', strict=True)").text
+
+
+@pytest.mark.slow
+def test_an_argument_that_was_left_out_is_named(tmp_path):
+    found = explanation(tmp_path, "library.put('a')")
+    assert [each.change for each in found.experiments] == ["with `library.put('a')`", "with `library.put('a', 1)`"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bindprobe
 from bindprobe.running.python.edits import syntax
-from bindprobe.running.python.edits.tree import PASSES
+from bindprobe.running.python.edits.tree import PASSES, PythonTree
 from support import BINDPROBE, CRASH, ROOT, cli, cli_json, eventually, need_python, wheel, write
 
 PADDING = "".join(f"pad{n} = [{n}, len(sys.argv)]\nprint(pad{n})\n" for n in range(15))
@@ -51,6 +51,12 @@ if __name__ == "__main__":
     assert short.read_text().startswith("import ctypes\nctypes.CDLL(") and short.read_text().count("\n") == 2
     assert subprocess.run([sys.executable, short]).returncode == -signal.SIGSEGV
     assert path.read_bytes() == before
+
+
+def test_a_number_keeps_its_sign_and_leaves_the_container_that_held_it():
+    tree = PythonTree("ids = make()\nids[0] = -128\nids % other", "case.py")
+    texts = {tree.text_with(edit) for edits in tree.passes() for edit in edits()} - {None}
+    assert "ids = make()\n-128 % other\n" in texts and not any("= 128" in text for text in texts)
 
 
 def test_a_unit_test_loses_its_framework(tmp_path):

@@ -70,11 +70,14 @@ class Timeline:
         later = self.points[self.points.index(fixed) :] if fixed else ()
         return next((point.version for point in later if point.state == "good" and not point.yanked), None)
 
-    def conclusions(self) -> list[str]:
+    def conclusions(self, *, in_brief: bool = False) -> list[str]:
+        """`in_brief` does not say why the releases before the first bad one are in doubt."""
         (first, earlier, before), (last, later, fixed) = self._edge(-1), self._edge(1)
-        notes = [self._where_it_starts(first, earlier, before), self._where_it_ends(last, later, fixed)]
+        notes = [self._where_it_starts(first, earlier, before, in_brief), self._where_it_ends(last, later, fixed)]
         if not any(point.state in ("good", "bad") for point in self.points if point.version != self.anchor):
             notes = [self._why_not_bisected(earlier[::-1], later)]
+        elif in_brief:
+            earlier = []
         if fixed and fixed.reason:
             line = self.trials[fixed.version].outcome.line
             where = f", at line {line}" if line and line != self.bug.line else ""
@@ -87,7 +90,7 @@ class Timeline:
                 else "No later release that is not yanked was seen to be good."
             )
             notes.append(f"{_yanked(fixed)}, so an upgrade will not install it. {instead}")
-        if first.yanked:
+        if first.yanked and not in_brief:
             notes.append(f"{_yanked(first)}.")
         if any(point.reason in (NO_WHEEL, NO_DEPENDENCY_WHEEL) for point in (*earlier, *later)):
             notes.append(NEEDS_SDISTS)
@@ -107,11 +110,11 @@ class Timeline:
         return f"{text} judged{'' if self.is_finished else ' in the time given'}: {doubts}."
 
     def _where_it_starts(
-        self, bad: BisectedRelease, doubtful: list[BisectedRelease], good: BisectedRelease | None
+        self, bad: BisectedRelease, doubtful: list[BisectedRelease], good: BisectedRelease | None, in_brief: bool
     ) -> str:
         text = f"First bad: {self.package} {bad.version}"
         if doubtful:
-            text += f", or a release before it: {_doubts(doubtful[::-1])}"
+            text += ", or a release before it" if in_brief else f", or a release before it: {_doubts(doubtful[::-1])}"
         if good:
             return f"{text}. {good.version} is good."
         return f"{text}." if doubtful else f"{text}, the oldest release considered."

@@ -98,7 +98,11 @@ class Search:
                 return None
         for control in controls:
             if not judge.add_control(control, self._history[-1]):
-                why = "the time ran out" if judge.trials.seconds_left <= 0 else "the whole did not pass so, contained"
+                why = (
+                    "the time ran out"
+                    if judge.trials.seconds_left <= 0
+                    else "in the sandbox, the whole script did not give the result that it gave outside"
+                )
                 self.notes.append(f"The short script was not tried {control.change}: {why}.")
         self._failure.hold_to(outcome, has_control=any(not each.shows for each in judge.controls))
         if self._failure.keeps_values:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from bindprobe.checks.guard import Guard
 from bindprobe.diagnosis.contrast import SIGNIFICANCE, chance
@@ -65,7 +65,7 @@ class VaryInput(Experiment):
                 diagnosis.explain(explanation)
                 return explanation.text
             ending = "" if trials.seconds_left > 0 else ", when its time ran out"
-            return f"none of {search.tried} changes of one value was seen to let the call run to its end{ending}"
+            return f"no change of one value was seen to let the call run to its end, of {search.tried} tried{ending}"
 
 
 def _usual_seconds(short: Outcome) -> float:
@@ -116,11 +116,15 @@ class _InputSearch:
         """Each value's nearest variation, then each one's second nearest, and so on."""
         limit = _MAX_VARIATIONS_OF_A_HANG if self._failure.is_hang else _MAX_VARIATIONS
         by_value = [_paired(value) for value in self._reader.values_behind(self._short)[:limit]]
-        for row in zip_longest(*by_value):
-            for pair in filter(None, row):
-                if self.tried >= limit or self._trials.seconds_left <= 0:
-                    return
+        last_resorts = []
+        for pair in filter(None, chain.from_iterable(zip_longest(*by_value))):
+            if self.tried >= limit or self._trials.seconds_left <= 0:
+                return
+            if pair[1].is_last_resort:
+                last_resorts.append(pair)
+            else:
                 yield pair
+        yield from last_resorts
 
     def _quick(self, variation: Variation) -> Outcome:
         if self._failure.is_hang:

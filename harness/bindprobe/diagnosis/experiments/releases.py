@@ -69,7 +69,7 @@ class BisectReleases(Experiment):
         diagnosis.timeline, *diagnosis.other_timelines = timelines
         diagnosis.package = timelines[0].package
         _add_control(diagnosis, timelines[0])
-        return " ".join([*(" ".join(each.conclusions()) for each in timelines), *map(str, errors)])
+        return " ".join([*(" ".join(each.conclusions(in_brief=True)) for each in timelines), *map(str, errors)])
 
 
 def _how_to_bisect(diagnosis: Diagnosis, build: LocalBuild) -> str:

@@ -36,6 +36,8 @@ class Variation:
     new: str | None
     """None if an argument was left out."""
     added_lines: int = 0
+    is_last_resort: bool = False
+    """True if any other variation that passes would say more."""
 
 
 class Value(ABC):

@@ -27,6 +27,7 @@ _TESTING = re.compile(r"/_?testing\b")
 _TEST_RUNNER = re.compile(r"/(?:_pytest|pluggy)/")
 _BARE = re.compile(r"\w[\w.-]*(?:\[[\w,.-]*\])?")
 _IMPORT = re.compile(r"(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))", re.MULTILINE)
+_IMPORT_BY_CALL = re.compile(r"""\b(?:run_module|import_module|importorskip|__import__)\(\s*["'](\w+)""")
 
 
 def installed_for(case: Case) -> InstalledPackages:
@@ -78,7 +79,7 @@ def homes_used(case: Case, text: str, homes: Mapping[str, Path]) -> dict[str, Pa
 
 def _names_imported(text: str) -> set[str]:
     found = _IMPORT.findall(text)
-    modules = {module for module, _ in found if module}
+    modules = {module for module, _ in found if module} | set(_IMPORT_BY_CALL.findall(text))
     return modules | {name for _, names in found for name in re.findall(r"(?:^|,)\s*(\w+)", names)}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from bindprobe.running.edits.tree import Edit
 from bindprobe.running.python.edits import syntax
-from bindprobe.running.python.edits.syntax import in_place_of
+from bindprobe.running.python.edits.syntax import in_place_of, with_block
 
 _SEQUENCES = (
     "args",
@@ -25,6 +25,7 @@ _SEQUENCES = (
 )
 _OPTIONAL = ("annotation", "returns", "msg", "format_spec")
 _MAX_PIECES = 16
+_MAX_USES = 4
 
 
 def parts(tree: ast.Module) -> Iterator[Edit]:
@@ -65,10 +66,24 @@ def _parts(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.Call):
         owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
         return [*node.args, *(each.value for each in node.keywords), *owner]
+    if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+        return []  # A sign is part of its number. `literals` makes that smaller.
     if isinstance(node, ast.JoinedStr):
         return [each.value for each in node.values if isinstance(each, ast.FormattedValue)]
     sources = [each.iter for each in getattr(node, "generators", ())]
     return [*sources, *(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))]
+
+
+def stored_literals(tree: ast.Module) -> Iterator[Edit]:
+    """`items[0] = 7` goes, and the 7 takes the place of `items` in one calculation or call."""
+    inputs = [each for each in syntax.places(tree) if each[1] == "args" or isinstance(each[0], ast.BinOp)]
+    for owner, field, statement in list(syntax.places(tree)):
+        match statement:
+            case ast.Assign([ast.Subscript(ast.Name(name))], ast.Constant() | ast.UnaryOp(_, ast.Constant()) as value):
+                rest = with_block(owner, field, [each for each in getattr(owner, field) if each is not statement])
+                uses = [each for each in inputs if isinstance(each[2], ast.Name) and each[2].id == name]
+                for use in uses[-_MAX_USES:]:
+                    yield Edit(("stored", statement, use[2]), (rest, in_place_of(*use, value)), changes_values=True)
 
 
 def constants(tree: ast.Module) -> Iterator[Edit]:
@@ -86,7 +101,11 @@ def constants(tree: ast.Module) -> Iterator[Edit]:
 
 
 def literals(tree: ast.Module) -> Iterator[Edit]:
-    for node in list(ast.walk(tree)):
+    for parent, field, node in list(syntax.places(tree)):
+        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+            for number in (1, 0):
+                change = in_place_of(parent, field, node, ast.Constant(number))
+                yield Edit(("unsigned", node, number), (change,), changes_values=True)
         if isinstance(node, ast.Constant):
             for value in _smaller(node.value):
                 yield Edit(("literal", node, repr(value)), ((node, "value", value),), changes_values=True)

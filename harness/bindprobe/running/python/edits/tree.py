@@ -20,6 +20,7 @@ PASSES = (
     inlining.functions,
     statements.hoistings,
     statements.deletions,
+    expressions.stored_literals,
     expressions.parts,
     statements.deletions,
     expressions.operands,

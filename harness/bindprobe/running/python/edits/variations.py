@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bindprobe.model.outcome import Outcome
 from bindprobe.running.edits import reader
@@ -99,6 +99,16 @@ class Value(reader.Value):
             yield from (f"{code} + 1", f"{code} - 1")
 
 
+@dataclass(frozen=True, slots=True)
+class OmittedArgument(Value):
+    """The argument that a call does not give. A binding may forget to fill in its default."""
+
+    def variations(self) -> Iterator[Variation]:
+        assert isinstance(self.node, ast.Call)
+        longer = ast.Call(self.node.func, [*self.node.args, ast.Constant(1)], self.node.keywords)
+        yield replace(self.replaced_by(ast.unparse(longer)), is_last_resort=True)
+
+
 def values_behind(outcome: Outcome) -> list[Value]:
     """Those that look unusual first. There are none unless a call of a library failed, on its own judgement."""
     assert outcome.script
@@ -113,7 +123,11 @@ def values_behind(outcome: Outcome) -> list[Value]:
         for parent, field, node in syntax.places(tree)
         if isinstance(node, ast.expr) and node in within and _is_value(parent, field, node)
     ]
-    return sorted(values, key=lambda value: (not _is_unusual(value), abs(value.node.lineno - (outcome.line or 0))))
+    values.sort(key=lambda value: (not _is_unusual(value), abs(value.node.lineno - (outcome.line or 0))))
+    match dependence.statement_at(tree, outcome.line or 0):
+        case ast.Expr(ast.Call() as call) | ast.Assign(_, ast.Call() as call) as statement if values:
+            values.append(OmittedArgument(tree, statement, "value", call, None))
+    return values
 
 
 def _is_value(parent: ast.AST, field: str, node: ast.expr) -> bool:
