@@ -8,6 +8,8 @@ import pytest
 import bindprobe
 from bindprobe.identity.blame import culprit
 from bindprobe.logs.reader import read_log
+from bindprobe.logs.triage import triage_result
+from bindprobe.report.summary import summary
 from support import DATA
 
 LOGS = {file.stem: file.read_text() for name in ("captured", "composed") for file in (DATA / "logs" / name).iterdir()}
@@ -220,6 +222,35 @@ def test_a_fork_that_ended_for_no_stated_reason_is_unchecked(tmp_path):
     (tmp_path / "mvn.log").write_text(LOGS["surefire2-console"].replace("Code: 134", "Code: 1").replace("Aborted", ""))
     (outcome,) = bindprobe.triage(tmp_path)
     assert (outcome.verdict, "saying goodbye" in outcome.message) == ("unchecked", True)
+
+
+def one_crash_in_files(folder, *names):
+    console = LOGS["surefire2-console"]
+    command = re.search(r"-jar (.*)", console)[1]
+    files = {
+        "mvn.log": console,
+        f"{command.split()[2]}.dumpstream": LOGS["surefire2-total.dumpstream"],
+        "banner.log": BANNER,
+        "hs_err.log": re.sub(r"(?m)^Command Line: .*", f"Command Line: {command}", HS_ERR),
+        "other.log": console.replace("surefirebooter5", "surefirebooter6").replace("jvmRun1", "jvmRun2"),
+    }
+    for name, text in files.items():
+        if name.endswith(names):
+            (folder / name).write_text(text)
+    return triage_result([folder])
+
+
+@pytest.mark.parametrize("others", [(".dumpstream",), ("hs_err.log",), ("banner.log", "hs_err.log")])
+def test_the_files_of_one_crash_count_once(tmp_path, others):
+    result = one_crash_in_files(tmp_path, "mvn.log", *others)
+    assert [each.signature.split(":")[1] for each in result.outcomes] == ["ledger_total"] * (1 + len(others))
+    assert summary(result) == "1 crash was found"
+
+
+def test_the_log_of_another_fork_stays_apart(tmp_path):
+    result = one_crash_in_files(tmp_path, "other.log", "hs_err.log")
+    assert summary(result) == "2 crashes fall into 2 groups"
+    assert "whatever its fault was" in result.outcomes[1].notes[0]
 
 
 def test_the_shells_line_may_overtake_a_dumpstreams():

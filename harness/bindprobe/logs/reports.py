@@ -67,6 +67,8 @@ class Report:
     """The test that a runner says was running."""
     source: Source = Source()  # noqa: RUF009
     """Who wrote it, as far as its lines' prefix says."""
+    dump_file: str | None = None
+    """The name of the file in which a test runner keeps what the process printed as it died."""
 
 
 @dataclass(frozen=True, slots=True)

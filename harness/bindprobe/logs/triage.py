@@ -20,6 +20,7 @@ from bindprobe.identity.mentions import Names
 from bindprobe.identity.runtimes import is_runtime
 from bindprobe.identity.signature import format_signature
 from bindprobe.logs import cores
+from bindprobe.logs.across_files import SAME_CRASH, booters_in, fuller_reports
 from bindprobe.logs.reader import MAX_DEATHS, Reading, read_text
 from bindprobe.logs.reports import Report
 from bindprobe.logs.signs import Strength, talk_of_a_crash
@@ -32,6 +33,7 @@ from bindprobe.model.results import TriageResult
 STANDARD_INPUT = "-"
 _HEAD = 100_000
 """How much of a file is searched for the names that reproducers use. A pasted report is shorter."""
+_UNGROUPED = "This log has too little evidence to tell its bug from others, so it is grouped with none."
 _NOT_TEXT = {
     rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "This is an archive. Unpack it first.",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-": "This is a picture or a PDF. Only the text of a log can be read.",
@@ -48,6 +50,7 @@ def triage_result(paths: Sequence[Path], known: Sequence[Path] = ()) -> TriageRe
     files, known_crashes = _files(paths), KnownCrashes(known)
     reports: list[Report] = []
     mentioned: dict[str | None, Mapping[str, Names]] = {}
+    booters: dict[str | None, frozenset[str]] = {}
     unread: list[Outcome] = []
     unrecognised, notes = [], []
     for file in files:
@@ -60,18 +63,22 @@ def triage_result(paths: Sequence[Path], known: Sequence[Path] = ()) -> TriageRe
             continue
         reports += [replace(each, outcome=replace(each.outcome, source=source)) for each in reading.deaths]
         mentioned[source] = known_crashes.mentioned_in(head)
+        booters[source] = booters_in(head) if reading.deaths else frozenset()
         resembled = None if reading.deaths else known_crashes.resembled(mentioned[source])
         if unchecked := _unchecked(source, reading, head, resembled):
             unread.append(unchecked)
         elif not reading.deaths:
             unrecognised.append(source)
             notes += [f"{source} shows no crash. {_may_be_about(*resembled)}"] if resembled else []
-    outcomes = _recognised(reports, known_crashes, mentioned) + unread
+    outcomes = _recognised(reports, fuller_reports(reports, booters), known_crashes, mentioned) + unread
     return TriageResult(outcomes=outcomes, notes=notes or None, unrecognised=unrecognised)
 
 
 def _recognised(
-    reports: Sequence[Report], known_crashes: KnownCrashes, mentioned: Mapping[str | None, Mapping[str, Names]]
+    reports: Sequence[Report],
+    fuller: Mapping[int, int],
+    known_crashes: KnownCrashes,
+    mentioned: Mapping[str | None, Mapping[str, Names]],
 ) -> list[Outcome]:
     # A stack without its innermost frames says nothing of where the fault was.
     fingerprints = [fingerprint(replace(each.outcome, frames=()) if each.partial else each.outcome) for each in reports]
@@ -79,6 +86,8 @@ def _recognised(
         known_crashes.recognise(_finished(report, found, signature), found, mentioned[report.outcome.source])
         for report, found, signature in zip(reports, fingerprints, group_signatures(fingerprints), strict=True)
     ]
+    for index, other in fuller.items():
+        outcomes[index] = _as_repeat(outcomes[index], outcomes[other])
     bugs = {outcome.signature: outcome.known_bug for outcome in outcomes if outcome.known_bug}
     return [
         advise(replace(outcome, known_bug=outcome.known_bug or bug, possible_bug=None))
@@ -86,6 +95,11 @@ def _recognised(
         else advise(outcome)
         for outcome in outcomes
     ]
+
+
+def _as_repeat(outcome: Outcome, fuller: Outcome) -> Outcome:
+    notes = [note for note in outcome.notes if note != _UNGROUPED]
+    return replace(outcome, signature=fuller.signature, notes=(*notes, f"{SAME_CRASH} {fuller.source}."))
 
 
 def _unchecked(source: str, reading: Reading, head: str, resembled: tuple[KnownBug, str] | None) -> Outcome | None:
@@ -158,8 +172,10 @@ def _finished(report: Report, found: Fingerprint, signature: str | None) -> Outc
     notes = list(outcome.notes)
     if report.partial and outcome.log_format != "xdist":
         notes.append("The innermost frames were cut off.")
+    if outcome.log_format in ("surefire", "gradle") and outcome.signal == "SIGABRT":
+        notes.append("A JVM ends with SIGABRT whatever its fault was, so this log does not say what went wrong.")
     if signature is None:
-        notes.append("This log has too little evidence to tell its bug from others, so it is grouped with none.")
+        notes.append(_UNGROUPED)
         signature = format_signature(found.kind, "ungrouped", [outcome.source, str(report.first_line)])
     if (
         outcome.log_format == "hs_err"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from bindprobe.logs.across_files import SAME_CRASH
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.model.results import (
     Bisection,
@@ -123,7 +124,7 @@ def _of_failed_allocations(result: OomResult, with_folder: bool) -> str:
 
 
 def _of_triage(result: Result) -> str:
-    deaths = [outcome for outcome in result.outcomes if outcome.verdict.is_finding]
+    deaths = [outcome for outcome in result.outcomes if outcome.verdict.is_finding and not _is_repeat(outcome)]
     crashes = [outcome for outcome in deaths if outcome.signal != "SIGKILL"]
     kills = len(deaths) - len(crashes)
     logs = {outcome.source for outcome in result.outcomes if status(outcome) == "unchecked"}
@@ -132,6 +133,10 @@ def _of_triage(result: Result) -> str:
     killed = kills and f"{counted(kills, 'process was', 'processes were')} killed for lack of memory"
     unread = len(logs) and f"{counted(len(logs), 'file')} could not be checked"
     return joined(len(crashes) and found, killed, unread, separator=", and ") or "No crash found"
+
+
+def _is_repeat(outcome: Outcome) -> bool:
+    return any(note.startswith(SAME_CRASH) for note in outcome.notes)
 
 
 def _of_doctor(result: Result) -> str:

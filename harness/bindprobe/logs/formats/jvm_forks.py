@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from bindprobe.logs.causes import exit_meaning
 from bindprobe.logs.cursor import Log
@@ -13,7 +14,7 @@ _OPENER = re.compile(
     r"Process Exit Code: (?P<code>-?\d{1,12})\b"
     r"|Process '(?P<process>.{1,500})' finished with non-zero exit value (?P<value>-?\d{1,12})\b"
 )
-_BOOTER = re.compile(r".*Command was .*?(surefirebooter[\w-]+)")
+_BOOTER = re.compile(r".*Command was .*?(surefirebooter[\w-]+)(?:.*?[ '\"]([\w-]+-jvmRun\d+)\b)?")
 _TEST = re.compile(r"(?:[\w$]+\.)*[\w$]*[A-Z][\w$]*")
 _TESTS_NAMED = 5
 _REPEATED_WITHIN = 20
@@ -25,22 +26,27 @@ def _parse(opening: re.Match[str], log: Log) -> Report | None:
     signal, cause = exit_meaning(status)
     if not signal:
         return None
+    dump_file = None
     if opening["process"]:
         name, mark = "gradle", opening["process"]
         message = f"{opening['process']} ended with status {status}"
     else:
-        name, mark = "surefire", _fork(log)
+        name, (mark, dump_file) = "surefire", _fork(log)
         tests = _crashed_tests(log)
         message = f"A forked JVM ended with status {status}"
         message += f" while running {listed(tests, _TESTS_NAMED)}" if tests else ""
-    return crash(name, Stage.SUMMARY, mark=mark, signal=signal, cause=cause, message=message)
+    report = crash(name, Stage.SUMMARY, mark=mark, signal=signal, cause=cause, message=message)
+    return replace(report, dump_file=dump_file)
 
 
-def _fork(log: Log) -> str | None:
-    """Maven prints each failure several times, with a jar that is the fork's own. A paste may start after the first."""
+def _fork(log: Log) -> tuple[str | None, str | None]:
+    """A jar that is the fork's own, and its dump file.
+
+    Maven prints each failure several times, with the fork's command. A paste may start after the first.
+    """
     ahead = (_BOOTER.match(log.text(index)) for index in range(_REPEATED_WITHIN))
     booter = log.match_before(_BOOTER, 4) or next(filter(None, ahead), None)
-    return booter[1] if booter else None
+    return (booter[1], booter[2] and f"{booter[2]}.dumpstream") if booter else (None, None)
 
 
 def _crashed_tests(log: Log) -> list[str]:
