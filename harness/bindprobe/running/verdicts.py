@@ -73,6 +73,8 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
         outcome = replace(outcome, verdict=Verdict.HANG, cause=cause, message=message, threads=tuple(ending.threads))
     elif ending.signal:
         outcome = _crash(outcome, ending.signal)
+        if outcome.cause in ("null-dereference", "invalid-address") and not outcome.message:
+            outcome = replace(outcome, message=gil.misuse_in(ending.threads))
         outcome = replace(outcome, threads=tuple(_with_bystanders(ending.threads, ending)))
     elif script and language.has_worker and not ending.started:
         said = end_of(ending.stderr, 2000)

@@ -23,6 +23,7 @@ from bindprobe.running.linux.stacks import MAX_BYSTANDERS, threads_of
 from bindprobe.running.linux.tracer import ThreadFault
 from bindprobe.running.linux.waits import Wait, is_deadlocked, is_waiting_for_process, wait_of
 from bindprobe.running.linux.watch import Watch
+from bindprobe.running.python import gil
 
 _MAX_PROCESSES = 16
 _CLOCK_SLACK = 2
@@ -63,6 +64,8 @@ def _examine_crash(ending: Ending, fault: ThreadFault, root: int, watch: Watch) 
         ptrace.set_registers(fault.tid, fault.registers if in_code else fault.registers.before_call(fault.tid))
     first = [fault.tid, *(tids & {fault.pid} - {fault.tid})]
     found = threads_of([*first, *at_work[:MAX_BYSTANDERS]], stopped, and_python=len(tids) > 1 and not java)
+    if gil.is_free_threaded(each.path for each in space):
+        found = [replace(each, holds_gil=None) for each in found]
     ending.in_library = [] if java else _in_same_library(found[0], found[1:])
     ending.threads = [each for each in found if each.id in first or each.id in ending.in_library]
     if java:  # The first thread only starts the JVM. The case's own code runs on the one that it started.

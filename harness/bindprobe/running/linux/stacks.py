@@ -32,11 +32,16 @@ def threads_of(tids: Sequence[int], stopped: Collection[int], *, and_python: boo
             Thread(
                 id=tid,
                 name=_name(tid),
-                holds_gil=python[tid].holds_the_gil > 0 if tid in python else None,
+                holds_gil=_holds_gil(python.get(tid)),
                 frames=merged(unwinder.stack(tid) if tid in stopped else [], python.get(tid)),
             )
             for tid in tids
         ]
+
+
+def _holds_gil(thread: PyThread | None) -> bool | None:
+    """pystack gives -1 if it cannot tell."""
+    return thread.holds_the_gil > 0 if thread and thread.holds_the_gil >= 0 else None
 
 
 def _name(tid: int) -> str | None:
