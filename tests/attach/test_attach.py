@@ -91,6 +91,7 @@ def test_a_deadlock_is_found_beside_a_heartbeat(python):
         """)
     outcome = look(process, "hang")
     assert (outcome.cause, outcome.line, len(outcome.threads)) == ("blocked", 7, 3)
+    assert ".take:" in outcome.signature and "/" not in outcome.message
 
 
 def test_a_wait_with_the_gil_held_is_stuck(python):

@@ -10,6 +10,7 @@ from bindprobe.attaching import tasks
 from bindprobe.attaching.activity import WAITS_FOR_THE_GIL, Activity, Kind, activity
 from bindprobe.attaching.sampling import WatchedProcess, WatchedThread
 from bindprobe.identity.runtimes import is_java_platform
+from bindprobe.identity.symbols import base_name
 from bindprobe.model.outcome import Frame
 
 _LIBRARY_FILE = re.compile(r"/lib(?:64)?/python[\d.]+t?/|/(?:site|dist)-packages/|^<frozen ")
@@ -37,7 +38,7 @@ class Seen:
     def __str__(self) -> str:
         thread, frame = self.thread, self.own_frame or next(iter(self.thread.last.managed), None)
         who = f"thread “{thread.name}”" if thread.last.java else f"thread {thread.tid}"
-        where = f" at {frame.file}:{frame.line}" if frame and frame.file and frame.line else ""
+        where = f" at {base_name(frame.file)}:{frame.line}" if frame and frame.file and frame.line else ""
         return f"{who} {self.activity.text}{where}"
 
 

@@ -143,7 +143,11 @@ def _judged(outcome: Outcome, processes: Sequence[WatchedProcess], parents: set[
     if not judgement.cause:
         return outcome
     rerun = f"bindprobe attach {root.pid}"
-    return signed(replace(outcome, verdict=Verdict.HANG, cause=judgement.cause, failures=1, rerun=rerun))
+    hang = replace(outcome, verdict=Verdict.HANG, cause=judgement.cause, failures=1, rerun=rerun)
+    if judgement.cause == "blocked":
+        # A case's script is left out of its signature, since it may be rewritten. Here it is where the program waits.
+        return replace(signed(replace(hang, script=None)), script=hang.script)
+    return signed(hang)
 
 
 def _thread(seen: Seen) -> Thread:
