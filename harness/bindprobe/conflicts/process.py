@@ -78,7 +78,8 @@ def examine_process(case: Case, installation: Installation | None = None) -> Doc
         findings.loading = Loading(installation, os.path.dirname(os.path.realpath(case.script)))
         _examine_bindings(findings, findings.loading, log, loader, outcome)
     if outcome.verdict is not Verdict.OK:
-        why = ": ".join(filter(None, [outcome.signal or outcome.exception, start_of(outcome.message or "", 300)]))
+        said = " ".join(start_of(outcome.message or "", 300).split())
+        why = ": ".join(filter(None, [outcome.signal or outcome.exception, said]))
         early = (
             f"{case.source} ended with the verdict {outcome.verdict} ({why}), so what it loads later was not examined."
         )

@@ -323,6 +323,11 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
     def completed(self, result: FuzzResult) -> ModuleFuzzResult:
         api = self._learnt.reach()
         notes = [f"Of {api.total:,} functions and members, {api.called:,} were called and {api.returned:,} returned."]
+        if api.called > 2 * api.returned and not self._sources.has_calls:
+            notes.append(
+                "Most of them refused all the arguments that were tried, so little of their work was searched. "
+                "Show the search some working calls, with `--tests PATH` or `--example SCRIPT`."
+            )
         notes += self._coverage.notes()
         notes += self._sources.notes()
         notes += [f"An example failed with {words}" for words in self._complaints]

@@ -33,6 +33,11 @@ class Sources:
         self.examples.samples, self._notes = read_samples(paths.samples)
         self.totals = FuzzSources(samples=len(self.examples.samples))
 
+    @property
+    def has_calls(self) -> bool:
+        """Whether the user has shown how the module is called."""
+        return bool(self._paths.tests or self._paths.examples)
+
     def add_tests(self, case: Case, budget: Budget) -> None:
         """Running them is extra to the search's time. A counted search should not be cut short by a clock."""
         seconds = min(max(budget.seconds / 2, _LEAST_TEST_SECONDS), _MOST_TEST_SECONDS)
