@@ -22,3 +22,7 @@ def memory_limit(size: str | int | None) -> int | None:
     if limit < _SMALLEST:
         raise UsageError(f"No process fits in a memory limit of {limit} bytes. Give at least 1MB, with its unit.")
     return limit
+
+
+def in_bytes(size: float) -> str:
+    return "1 byte" if size == 1 else f"{size:,} bytes"

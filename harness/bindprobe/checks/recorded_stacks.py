@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
+import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import dropwhile, takewhile
 
 from bindprobe.identity.blame import fold_recursion, is_evaluator
 from bindprobe.identity.runtimes import is_runtime
-from bindprobe.model.outcome import Frame, marked_as_cut
+from bindprobe.model.outcome import Frame, Script, marked_as_cut
 
 STACK_DEPTH = 24
 """As native/common.h has it."""
@@ -37,3 +41,22 @@ def trimmed(frames: Sequence[Frame]) -> tuple[Frame, ...]:
 
 def is_ours(frame: Frame) -> bool:
     return (frame.library or "").startswith("libbindprobe_")
+
+
+def python_frame(file: str, line: int, script: Script | None) -> Frame:
+    """Only the line is recorded. The function's name comes from the script, if that is the line's file."""
+    scopes = _scopes(script.text) if script and script.path == file else []
+    around = [(first, name) for name, first, last in scopes if first <= line <= last]
+    return Frame("python", max(around)[1] if around else None, file=file, line=line)
+
+
+@lru_cache(maxsize=8)
+def _scopes(text: str) -> list[tuple[str, int, int]]:
+    """The name and the first and last lines of each body. There are none if this Python cannot parse the text."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    named = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)]
+    return [("<module>", 0, sys.maxsize), *((node.name, node.body[0].lineno, node.end_lineno or 0) for node in named)]

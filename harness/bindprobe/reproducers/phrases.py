@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from bindprobe.identity.symbols import abridged, base_name
+from bindprobe.sizes import in_bytes
 
 if TYPE_CHECKING:
     from bindprobe.reproducers.manifest import Expect, Reproducer
@@ -61,7 +62,7 @@ def field_in_words(name: str, value: Any) -> str:
     if name in ("allocated_line", "freed_line"):
         return f"{name.removesuffix('_line')} at line {value}"
     if name == "bytes_per_call" and isinstance(value, int | float):
-        return f"about {value:,} bytes a call"
+        return f"about {in_bytes(value)} a call"
     if name == "stdout" and value:
         return f"prints {value!r}"
     return f"{name.replace('_', ' ')} {value_in_words(value)}"

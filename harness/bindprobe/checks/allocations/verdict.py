@@ -12,12 +12,13 @@ from itertools import dropwhile
 
 from bindprobe.checks.allocations.naming import allocator_of, caller_of, described, frames_of, own_frames
 from bindprobe.checks.allocations.plan import Lost, Misuse, Record, Result, Site
-from bindprobe.checks.recorded_stacks import is_ours
+from bindprobe.checks.recorded_stacks import is_ours, python_frame
 from bindprobe.identity.blame import culprit, is_in_target
 from bindprobe.identity.fingerprint import signed
 from bindprobe.identity.runtimes import is_runtime
 from bindprobe.identity.signature import format_signature, masked, place_of, without_mark
 from bindprobe.model.outcome import Event, Frame, Leak, Outcome, Verdict
+from bindprobe.sizes import in_bytes
 
 RUST_ABORT = "rust-abort"
 """The `cause` of an outcome that is `ok` although its process ended."""
@@ -33,7 +34,7 @@ def judged(outcome: Outcome, record: Record, lost: Sequence[Lost], errors: Syste
     site = record.failed
     assert site
     outcome = replace(outcome, failed_allocation=described(site), allocated_line=site.line)
-    called_at = (Frame("python", file=file, line=site.line),) if site.line else ()
+    called_at = (python_frame(file, site.line, outcome.script),) if site.line else ()
     if _is_rusts_abort(outcome, site):
         return replace(_passed(outcome), cause=RUST_ABORT)
     if outcome.verdict is Verdict.HANG and record.has_raised and not _is_in_a_library(outcome):
@@ -150,7 +151,8 @@ def _leaked(outcome: Outcome, lost: Sequence[Lost]) -> Outcome:
         for site, blocks, size in lost
     )
     blocks, size = sum(each.blocks for each in lost), sum(each.bytes for each in lost)
-    amount = f"1 block of {size:,} bytes" if blocks == 1 else f"{blocks:,} blocks, with {size:,} bytes in all,"
+    in_all = in_bytes(size)
+    amount = f"1 block of {in_all}" if blocks == 1 else f"{blocks:,} blocks, with {in_all} in all,"
     message = f"The error path left {amount} that nothing points to."
     leaking = replace(outcome, verdict=Verdict.LEAK, cause=leaks[0].meter, message=message, leaks=leaks)
     first = lost[0].site

@@ -22,6 +22,7 @@ from bindprobe.model.messages import Launch
 from bindprobe.model.outcome import Frame, Outcome, Script
 from bindprobe.running.languages import language_of
 from bindprobe.running.native_libraries import library_named
+from bindprobe.sizes import in_bytes
 
 UNITS = {
     "native-heap": "bytes",
@@ -177,7 +178,7 @@ def _what(things: str, counts: Counter[_Record]) -> str:
     least, most = min(record.size for record in counts), max(record.size for record in counts)
     if not most:
         return things
-    return f"{things} of {least:,}{f' to {most:,}' if most > least else ''} bytes"
+    return f"{things} of {least:,} to {in_bytes(most)}" if most > least else f"{things} of {in_bytes(most)}"
 
 
 def _largest(sites: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:

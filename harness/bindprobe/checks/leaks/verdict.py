@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bindprobe.checks.leaks import jvm
-from bindprobe.checks.recorded_stacks import recorded, trimmed
+from bindprobe.checks.recorded_stacks import python_frame, recorded, trimmed
 from bindprobe.identity.blame import culprit
 from bindprobe.identity.runtimes import is_java_platform
 from bindprobe.identity.signature import format_signature, masked, place_of
@@ -142,7 +142,8 @@ def leak_at(site: dict[str, Any], outcome: Outcome) -> Leak:
 
     native = [frame for path, offset in site["places"] for frame in (frames_at(path, offset) if path else ())]
     stack = trimmed(recorded(native, len(site["places"])))
-    own = [Frame("python", file=outcome.script.path, line=site["line"])] if outcome.script and site["line"] else []
+    script, line = outcome.script, site["line"]
+    own = [python_frame(script.path, line, script)] if script and line else []
     if "java_frames" in site:
         stack, own = trimmed(native), site["java_frames"]
     size = site["bytes_per_call"] and _rounded(site["bytes_per_call"])

@@ -88,7 +88,7 @@ class RecordingWindow:
             sizes = [record.size for record in records]
             calls = self._calls_of_large if min(sizes) >= LARGE else self._count
             size = f"{min(sizes):,}" + (f" to {max(sizes):,}" if max(sizes) > min(sizes) else "")
-            what = f"{name} objects" if name else f"blocks of {size} bytes"
+            what = f"{name} objects" if name else f"blocks of {size} {'byte' if size == '1' else 'bytes'}"
             ranked.append((sum(sizes) / calls, len(sizes) / calls, _HEAPS[kind], what, line, stack))
         ranked.sort(reverse=True)
         least = _LEAST_SHARE * sum(each[0] for each in ranked)

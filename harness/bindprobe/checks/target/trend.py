@@ -10,6 +10,7 @@ from typing import NamedTuple
 _SLOWING = 0.75
 _SUDDEN = 0.25
 _FEWEST_CALLS = 8
+_CHANCE_FALLS = 2
 
 
 class Scale(NamedTuple):
@@ -66,6 +67,12 @@ class Trend:
         """How far the present low lies above the high that had been reached at a share of the run."""
         last = self._index_at(since)
         return self._low_at(1)[1] - max(self.values[min(self._index_at(since / 2) + 1, last) : last + 1])
+
+    @property
+    def is_rising(self) -> bool:
+        """For a dozen samples, in which one block that is freed by chance can outweigh all that a small leak adds."""
+        falls = sum(after <= before for before, after in zip(self.values, self.values[1:]))
+        return self.rise(1 / 2) > 0 or falls <= _CHANCE_FALLS
 
     def is_flat(self, since: float) -> bool:
         return self.rise(since) <= self.scale.noise + self.scale.noise_per_call * self.span

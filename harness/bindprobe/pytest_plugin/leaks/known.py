@@ -19,6 +19,7 @@ from bindprobe.checks.target import native, origins
 from bindprobe.identity.blame import culprit
 from bindprobe.model.outcome import Frame, Outcome, Script
 from bindprobe.pytest_plugin.leaks.screen import settle_and_refill
+from bindprobe.sizes import in_bytes
 
 _RECORDED_REPEATS = 8
 _FEWEST_LOST = 0.5
@@ -48,10 +49,11 @@ class KnownLeaks:
             if blamed is None or blamed not in self._by_culprit or leak.per_call < _FEWEST_LOST:
                 continue
             nodeid, known = self._by_culprit[blamed]
+            size = in_bytes(round(leak.bytes_per_call or 0))
             return Outcome(
                 known.verdict,
                 cause=leak.meter,
-                message=f"Each call loses {leak.bytes_per_call:,.0f} bytes ({leak.what}), to which nothing points.",
+                message=f"Each call loses {size} ({leak.what}), to which nothing points.",
                 line=leak.line,
                 allocated_line=leak.line,
                 frames=leak.frames,

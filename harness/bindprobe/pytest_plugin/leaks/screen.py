@@ -67,7 +67,7 @@ def _has_grown_lately(meter: Meter) -> bool:
 def _is_still_rising(meter: Meter) -> bool:
     if meter.name in _JITTER:  # A heap that fragments, or a thread's new arena, makes them rise now and then.
         return all(_grew(meter, _MOST_REPEATS // 2))
-    return meter.trend.rise(1 / 2) > 0
+    return meter.trend.is_rising
 
 
 def _is_running_out(meter: Meter) -> bool:
