@@ -1,13 +1,18 @@
 """Rust panics, and fixes that raise a proper exception."""
 
+from dataclasses import replace
+
 import pytest
 
 import bindprobe
 from bindprobe.checks import Plain
 from bindprobe.diagnosis.experiments.panic import LocatePanic
+from bindprobe.diagnosis.hints import advise
+from bindprobe.identity.symbols import abridged
 from bindprobe.logs.panics import unless_a_panic_was_ignored, with_panic_site
 from bindprobe.model.case import Case
-from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.model.outcome import Frame, Outcome, Thread, Verdict
+from bindprobe.report.headlines import headline
 from diagnosed import diagnosis_of
 from support import ROOT, need_python, write
 
@@ -26,6 +31,26 @@ def test_the_place_is_that_of_the_panic_that_was_raised(stderr):
     raised = Outcome(Verdict.ERROR, exception="PanicException", message="index 7 is out of range", stderr=stderr)
     culprit = with_panic_site(raised).culprit
     assert (culprit.file, culprit.line) == ("src/rows.rs", 12)
+
+
+def test_a_panic_is_shown_by_its_place_in_its_crate():
+    stderr = "thread 'a' panicked at /root/.cargo/registry/src/index-19/rows-0.6.0/src/lib.rs:12:5:\nno row\n"
+    raised = Outcome(Verdict.ERROR, "case.py", exception="PanicException", message="no row", stderr=stderr)
+    assert headline(with_panic_site(raised)) == "case.py raises PanicException in rows-0.6.0/src/lib.rs:12"
+
+
+def test_a_long_rust_name_keeps_the_type_that_it_is_implemented_for():
+    name = "serde::de::impls::<impl serde::de::Deserialize for alloc::boxed::Box<T>>::deserialize"
+    assert abridged(name) == "serde::de::impls::<impl Deserialize for Box<T>>::deserialize"
+
+
+@pytest.mark.parametrize(("outer", "words"), [("_core.so", "entered it again"), ("other.so", "release the GIL")])
+def test_a_wait_under_the_gil_gets_advice_that_fits_its_stack(outer, words):
+    frames = Frame("native", "lock", "_core.so"), Frame("python", "factory"), Frame("native", "insert", outer)
+    hang = Outcome(Verdict.HANG, cause="blocked", frames=frames, culprit=frames[0])
+    for holds_gil in (True, False):
+        hints = advise(replace(hang, threads=(Thread(holds_gil=holds_gil, frames=frames),))).hints
+        assert any(words in hint.text for hint in hints) is holds_gil
 
 
 def test_a_panic_that_was_caught_is_not_blamed_for_a_later_error():

@@ -6,9 +6,11 @@ import re
 import tomllib
 from dataclasses import replace
 from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from bindprobe.identity import cython
 from bindprobe.identity.blame import interrupted
 from bindprobe.identity.runtimes import is_java_plumbing
 from bindprobe.identity.signature import failing_line
@@ -65,6 +67,9 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "native": "yes" if any(frame.kind == "native" for frame in frames) else "no",
         "jni": "no" if _is_without_jni(outcome) else "maybe",
         "story": "yes" if outcome.story else "no",
+        "gil": "held" if outcome.threads and outcome.threads[0].holds_gil else "",
+        "reentered": _reentered_library(outcome),
+        "none": _none_in_cython(outcome),
         "allocator": outcome.failed_allocation and outcome.failed_allocation.allocator,
         "format": outcome.log_format,
         "fixed_in": outcome.known_bug and outcome.known_bug.fixed_in,
@@ -75,6 +80,26 @@ def _facts(outcome: Outcome) -> dict[str, str]:
         "code": failing_line(outcome),
     }
     return {name: value or "" for name, value in facts.items()}
+
+
+def _reentered_library(outcome: Outcome) -> str | None:
+    """The culprit's library, if it has called Python code that has called it again."""
+    library = outcome.culprit and outcome.culprit.library
+    outwards = dropwhile(lambda frame: frame.kind == "native", outcome.frames)
+    return library if library and any(frame.library == library for frame in outwards) else None
+
+
+def _none_in_cython(outcome: Outcome) -> str | None:
+    """A variable that holds None, and whose fields the failing line of a Cython function reads."""
+    if not outcome.culprit:
+        return None
+    blamed = cython.past_helpers(outcome.culprit, outcome.frames)
+    for frame in outcome.frames:
+        if frame == blamed and cython.is_cythons(frame):
+            nones = [each for each in frame.variables if each.value.endswith("<NoneType>")]
+            read = [each for each in nones if re.search(rf"\b{re.escape(each.name)}->", frame.source_text or "")]
+            return next((each.name for each in cython.written_variables(read)), None)
+    return None
 
 
 def _is_without_jni(outcome: Outcome) -> bool:

@@ -10,11 +10,11 @@ import atexit
 import os
 import shutil
 import socket
-import sys
 import tempfile
 import zlib
 from contextlib import suppress
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from bindprobe.files import space
@@ -72,7 +72,7 @@ class TemporaryFolder:
 
 def clear_abandoned(parent: Path) -> None:
     """Remove the temporary folders in `parent` whose makers, run by this user on this machine, have died."""
-    if sys.platform == "win32":
+    if not find_spec("fcntl"):  # as on Windows
         return
     import fcntl
 
@@ -115,7 +115,7 @@ def _is_signed(name: str) -> bool:
 
 def _make(path: Path) -> int | None:
     """Returns the descriptor that holds its lock."""
-    if sys.platform == "win32":
+    if not find_spec("fcntl"):  # as on Windows
         path.mkdir(mode=0o700)
         return None
     import fcntl

@@ -51,7 +51,7 @@ class Names:
 
 
 def words_in(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(text))
+    return frozenset(_WORD.findall(" ".join(set(text.split()))))  # A log repeats most of its words.
 
 
 def names_of(reproducers: Mapping[str, Reproducer]) -> dict[str, Names]:

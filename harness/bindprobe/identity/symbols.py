@@ -30,6 +30,8 @@ _TOKEN = re.compile(
       | [\w~$.]+ | .""",
     re.VERBOSE | re.DOTALL,
 )
+_IMPL = re.compile(r"<impl (?:[^<>]|<[^<>]*>)*")
+_RUST_MODULES = re.compile(r"\b(?:[a-z_]\w*::)+(?=[A-Z])")
 _PARENTHESES = {"(": 1, ")": -1}
 _BRACKETS = {"<": 1, "[": 1, ">": -1, "]": -1}
 _QUALIFIERS = frozenset({"const", "volatile", "noexcept", "__ptr64", "&", " "})
@@ -69,6 +71,8 @@ def _name_in(symbol: str) -> str | None:
 
 def abridged(name: str) -> str:
     """A long name without its template arguments and the parameters of its lambdas, the innermost first."""
+    if len(name) > _LONG_NAME and "<impl " in name:  # Rust's, whose type tells more than the modules around it
+        name = _IMPL.sub(lambda impl: _RUST_MODULES.sub("", impl[0]), name)
     for pattern, folded in ((r"(?<=[\w:])<[^<>]*>", "⟨…⟩"), (r"\((?!anonymous )[^()]+\)", "⟦…⟧")):
         for _ in range(_MAX_NESTING):
             if len(name) <= _LONG_NAME or (shorter := re.sub(pattern, folded, name)) == name:
@@ -80,6 +84,13 @@ def abridged(name: str) -> str:
 def base_name(path: str) -> str:
     """The last part of a POSIX or Windows path."""
     return path.replace("\\", "/").rpartition("/")[2]
+
+
+def from_crate(path: str) -> str:
+    """A Rust file from its crate's folder on, without those of the build machine: `regex-1.9.0/src/lib.rs`."""
+    parts = re.split(r"[/\\]", path.lstrip("/"))
+    source = max((index for index, part in enumerate(parts) if part == "src"), default=len(parts) - 1)
+    return "/".join(parts[max(source - 1, 0) :])
 
 
 @lru_cache(maxsize=1024)

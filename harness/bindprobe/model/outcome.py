@@ -46,6 +46,13 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
+class CythonSource(Listing):
+    """The lines of a `.pyx` file around the one that some C was generated from."""
+
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
 class Frame:
     kind: Literal["native", "python", "java"]
     function: str | None = None
@@ -74,6 +81,7 @@ class Frame:
     """The arguments, then the locals. Only the top frames of a run that is shown have them."""
     is_deleted: bool = field(default=False, compare=False, repr=False)
     """Whether its library's file had been deleted, as one that is unpacked from a jar often is."""
+    cython_source: CythonSource | None = field(default=None, compare=False, repr=False)
 
 
 def marked_as_cut(frames: Sequence[Frame]) -> tuple[Frame, ...]:

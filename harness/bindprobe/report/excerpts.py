@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
 
+from bindprobe.identity import cython
 from bindprobe.identity.runtimes import is_runtime
 from bindprobe.identity.symbols import abridged
 from bindprobe.model.outcome import Difference, Frame, Outcome, Variable
@@ -145,16 +146,39 @@ def release_spans(releases: Sequence[BisectedRelease]) -> list[BisectedRelease]:
     return spans
 
 
-def culprit_lines(outcome: Outcome) -> list[tuple[int, str]]:
-    """Numbered lines of the source around the culprit."""
-    source = outcome.culprit_source
-    return [(number, line.expandtabs(4)) for number, line in enumerate(source.lines, source.start)] if source else []
+class CulpritSource(NamedTuple):
+    path: str
+    line: int | None
+    lines: list[tuple[int, str]]
+
+
+def culprit_source(outcome: Outcome) -> CulpritSource | None:
+    """Numbered lines around the culprit's. For C that Cython generated, they are those of the `.pyx` file."""
+    if not (outcome.culprit and outcome.culprit_source):
+        return None
+    blamed = cython.past_helpers(outcome.culprit, outcome.frames)
+    frames = [*outcome.frames, *(frame for leak in outcome.leaks for frame in leak.frames)]
+    written = next((frame.cython_source for frame in frames if frame == blamed), None)
+    source = written or outcome.culprit_source
+    lines = [(number, line.expandtabs(4)) for number, line in enumerate(source.lines, source.start)]
+    return CulpritSource(source.path, (written or outcome.culprit).line, lines)
+
+
+def as_written(frame: Frame) -> Frame:
+    """With the author's own statement and variables, in place of those that Cython or pytest made of them."""
+    if source := frame.cython_source:
+        text = "".join(source.lines[source.line - source.start :][:1]).strip()
+        frame = replace(frame, source_text=text)
+    # Where the C is what is quoted, its temporaries are needed to read it.
+    if cython.is_cythons(frame) and "__pyx_" not in (frame.source_text or ""):
+        return replace(frame, variables=cython.written_variables(frame.variables))
+    return replace(frame, variables=tuple(each for each in frame.variables if not each.name.startswith("@py_")))
 
 
 def detailed(frames: Sequence[Frame], most: int) -> list[Frame]:
     """The innermost frames that have variables: at most this many native ones, and as many of Python's."""
     chosen: list[Frame] = []
-    for frame in frames:
+    for frame in map(as_written, frames):
         if frame.variables and not is_runtime(frame) and sum(each.kind == frame.kind for each in chosen) < most:
             chosen.append(frame)
     return chosen
@@ -167,8 +191,8 @@ def assignment(variable: Variable) -> str:
 
 def value_lines(outcome: Outcome, most: int) -> Iterator[str]:
     """The source around the culprit and the values of the top frames, as plain text."""
-    for number, line in culprit_lines(outcome):
-        yield f"{'>' if outcome.culprit and number == outcome.culprit.line else ' '} {number:>4} | {line}"
+    if source := culprit_source(outcome):
+        yield from (f"{'>' if number == source.line else ' '} {number:>4} | {line}" for number, line in source.lines)
     for frame in detailed(outcome.frames, most):
         yield f"{one_line(frame_name(frame))}  {frame_place(frame)}"
         yield from (f"    {assignment(each)}" for each in frame.variables)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from bindprobe.identity.cython import past_helpers
 from bindprobe.identity.places import Stack
 from bindprobe.identity.runtimes import is_java_plumbing
 from bindprobe.identity.symbols import abridged, base_name
@@ -135,7 +136,7 @@ def _function(outcome: Outcome) -> str:
         frame = next((each for each in callers if not is_java_plumbing(each)), None)
     if frame and frame.kind == "python" and frame.file:  # Its name alone, such as `save`, says little.
         return f"{frame.function} ({base_name(frame.file)})"
-    return abridged(wording.frame_name(frame)) if frame else ""
+    return abridged(wording.frame_name(past_helpers(frame, outcome.frames))) if frame else ""
 
 
 def _predicate(outcome: Outcome, *, in_detail: bool = True) -> str:

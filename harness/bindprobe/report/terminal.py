@@ -227,10 +227,10 @@ def _listing(outcome: Outcome) -> Iterator[Text]:
 
 
 def _source_and_values(outcome: Outcome) -> Iterator[Text]:
-    if outcome.culprit_source and outcome.culprit:
-        yield _heading(f"Source of the culprit, {outcome.culprit_source.path}")
-        for number, line in excerpts.culprit_lines(outcome):
-            marker, style = (">", "bold red") if number == outcome.culprit.line else (" ", "dim")
+    if source := excerpts.culprit_source(outcome):
+        yield _heading(f"Source of the culprit, {source.path}")
+        for number, line in source.lines:
+            marker, style = (">", "bold red") if number == source.line else (" ", "dim")
             yield text(f"  {marker} {number:>4} | {line}", style)
     if frames := excerpts.detailed(outcome.frames, _FRAMES_WITH_VALUES):
         yield _heading("Values") + text("  They may be secret; --no-values leaves them out.", "not bold dim")

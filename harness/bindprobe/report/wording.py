@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bindprobe.identity.symbols import abridged
+from bindprobe.identity.cython import shown_name
+from bindprobe.identity.symbols import abridged, base_name, from_crate
 from bindprobe.model.outcome import Event, Frame, Growth, KnownBug, Leak, Outcome, Provider, Thread
 from bindprobe.model.results import DiagnosisStep
 from bindprobe.reproducers.phrases import field_in_words
@@ -176,18 +177,29 @@ def growth_rate(growth: Growth) -> str:
     return f"{'+' if change > 0 else ''}{amount(change)}{unit} a call, {growth.state}"
 
 
+def _is_only_a_place(frame: Frame) -> bool:
+    """As where Rust code panicked."""
+    return frame.kind == "native" and bool(frame.file and frame.line) and not (frame.function or frame.library)
+
+
 def frame_name(frame: Frame) -> str:
     if frame.function or frame.kind != "native":
-        return frame.function or ""
+        return shown_name(frame)
+    if _is_only_a_place(frame):
+        return f"{from_crate(frame.file or '')}:{frame.line}"
     return (frame.library or "?") + ("" if frame.offset is None else f"+{frame.offset:#x}")
 
 
 def frame_place(frame: Frame) -> str:
     """Where a frame's code is, less what its name already says and the folder that packages are installed in."""
+    if _is_only_a_place(frame):
+        return ""
     file = frame.file and re.sub(r".*/(?:(?:site|dist)-packages|lib/python[\d.]+t?)/", "", frame.file)
     if file and (frame.kind == "native" or file.startswith("/")):
         file = file.rpartition("/")[2]
     source = file and (f"{file}:{frame.line}" if frame.line else file)
+    if written := frame.cython_source:
+        source = f"{base_name(written.path)}:{written.line} as {source}"
     return joined(source, frame.function and frame.library, separator=" ")
 
 
@@ -199,6 +211,7 @@ def short_place(frame: Frame) -> str:
 def culprit(outcome: Outcome) -> str:
     if not (frame := outcome.culprit):
         return ""
+    frame = next((each for each in outcome.frames if each == frame), frame)  # which may have its Cython source
     name = abridged(frame_name(frame))
     return f"{name} ({frame_place(frame)})" if frame.function and frame_place(frame) else name
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from bindprobe.identity.blame import suspects
+from bindprobe.identity.cython import shown_name
 from bindprobe.model.outcome import Frame, RunCount, Script
 from bindprobe.shortening import listed
 
@@ -27,8 +28,8 @@ def quoted(names: Sequence[str]) -> str:
 def call_in_progress(frames: Sequence[Frame], script: Script | None) -> str | None:
     """The call that a thread is in, as Python and the library know it, such as "`compress` (`py_compress`)"."""
     entered = suspects(list(takewhile(lambda frame: frame.kind == "native", frames)))
-    named = [frame.function for frame in entered if frame.function and not _GLUE.search(frame.function)]
-    native = _readable(named[-1]) if named else None
+    named = [shown_name(frame) for frame in entered if frame.function and not _GLUE.search(frame.function)]
+    native = named[-1] if named else None
     caller = next((frame for frame in frames if frame.kind == "python"), None)
     python = _python_name(caller, script) if caller else None
     if python and native and python not in re.split(r"\W+", native):
@@ -46,18 +47,3 @@ def _python_name(caller: Frame, script: Script | None) -> str | None:
     line = "".join(script.text.splitlines()[(caller.line or 1) - 1 :][:1])
     calls = {name for dot, name in re.findall(r"(\.?)(\w+)\(", line) if dot or not hasattr(builtins, name)}
     return calls.pop() if len(calls) == 1 else None
-
-
-def _readable(function: str) -> str:
-    """Cython writes `a.B.c` as `__pyx_pw_1a_1B_7c`: each scope after its length, and the function after an index."""
-    if not (prefix := re.match(r"__pyx_(?:pw|pf|f)_", function)):
-        return function
-    scopes, rest = [], function[prefix.end() :]
-    is_indexed = prefix[0] != "__pyx_f_"
-    while length := re.match(r"\d+", rest):
-        end = length.end() + int(length[0])
-        if not re.match(r"_\d" if is_indexed else "_.", rest[end:]):
-            break
-        scopes.append(rest[length.end() : end])
-        rest = rest[end + 1 :]
-    return ".".join([*scopes, rest.lstrip("0123456789")])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bindprobe.checks.leaks import Leaks
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.identity.cython import shown_name
 from bindprobe.model.errors import CannotCheck
 from bindprobe.model.outcome import Explanation, Outcome, RunCount, Verdict
 from bindprobe.reduction.observation import within
@@ -51,6 +52,6 @@ class MeasureEmptyFunction(Experiment):
 
 
 def _origin(leak: Outcome, name: str) -> str:
-    function = leak.culprit and leak.culprit.function
+    function = leak.culprit and shown_name(leak.culprit)
     places = [f"`{function}`" if function else "", f"line {leak.line} of {name}" if leak.line else ""]
     return f" It comes from {', at '.join(filter(None, places))}." if any(places) else ""

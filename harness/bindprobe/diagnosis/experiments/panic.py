@@ -1,10 +1,10 @@
 """A Rust panic says where it is. Run it again with Rust's backtrace on, to confirm the place and name the function."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.identity.symbols import from_crate
 from bindprobe.logs.panics import panicking_function
 from bindprobe.model.outcome import Explanation, Outcome, RunCount
 from bindprobe.running.runner import Runner, runs_to_rule_out
@@ -41,13 +41,11 @@ class LocatePanic(Experiment):
 
 
 def _place(outcome: Outcome) -> str | None:
-    """Such as `tokenizers/src/encoding.rs:319`: from the crate's folder on, without those of the build machine."""
+    """Such as `tokenizers/src/encoding.rs:319`."""
     culprit = outcome.culprit
     if not (outcome.cause == "panic" and culprit and culprit.file and culprit.file.endswith(".rs")):
         return None
-    parts = PurePosixPath(culprit.file.lstrip("/")).parts
-    source = max((index for index, part in enumerate(parts) if part == "src"), default=len(parts) - 1)
-    return f"{'/'.join(parts[max(source - 1, 0) :])}:{culprit.line}"
+    return f"{from_crate(culprit.file)}:{culprit.line}"
 
 
 def _words(outcome: Outcome) -> str:

@@ -6,6 +6,7 @@ from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.experiments.guard import KIND_OF_MISUSE, NAME_OF_MISUSE
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.identity.blame import culprit
+from bindprobe.identity.cython import shown_name
 from bindprobe.model.outcome import Event, Explanation, ExplanationKind, RunCount
 
 _KINDS: dict[str | None, ExplanationKind] = {**KIND_OF_MISUSE, "data-race": "race"}
@@ -35,7 +36,7 @@ class ReadSanitizer(Experiment):
         stopped = sum(each.cause == own.cause for each in diagnosis.failures)
         count = RunCount(f"under {tool}", diagnosis.count().runs, stopped)
         text = f"{_OPENINGS[kind]}: {tool} stops {count.failures} of {count.runs} runs"
-        text += f" in `{own.culprit.function}`." if own.culprit and own.culprit.function else "."
+        text += f" in `{shown_name(own.culprit)}`." if own.culprit and own.culprit.function else "."
         if own.story:
             text += f" In {diagnosis.case_name}, the memory was {', '.join(map(_step, own.story))}."
         diagnosis.explain(Explanation(kind, text, (count,)))
@@ -44,5 +45,5 @@ class ReadSanitizer(Experiment):
 
 def _step(event: Event) -> str:
     blamed = culprit(event.frames)
-    function = blamed.function if blamed else None
+    function = shown_name(blamed) if blamed else None
     return event.what + (f" in `{function}`" if function else "") + (f" at line {event.line}" if event.line else "")

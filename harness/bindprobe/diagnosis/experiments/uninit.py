@@ -13,6 +13,7 @@ from bindprobe.checks.uninit.search import Dependence
 from bindprobe.diagnosis.contrast import contrast
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.identity.cython import shown_name
 from bindprobe.identity.fingerprint import is_same_bug
 from bindprobe.model.errors import BindprobeError
 from bindprobe.model.outcome import Explanation, Outcome, RunCount, Verdict
@@ -110,7 +111,7 @@ def _block(outcome: Outcome, found: Dependence) -> str:
     if not found.block:
         return "new memory"
     culprit = outcome.culprit
-    name = culprit and (f"`{culprit.function}`" if culprit.function else culprit.library)
+    name = culprit and (f"`{shown_name(culprit)}`" if culprit.function else culprit.library)
     size = f" of {found.block.size:,} bytes" if (found.block.size or 0) > 1 else ""
     place = (f" by {name}" if name else "") + (f" at line {outcome.allocated_line}" if outcome.allocated_line else "")
     return f"a block{size}, allocated{place}" if place else f"a block{size}"

@@ -75,7 +75,9 @@ def with_details_of(again: Outcome, outcome: Outcome) -> Outcome:
         for index, (frame, other) in enumerate(zip(frames, others, strict=False)):
             if (frame.function, frame.line, frame.offset) != (other.function, other.line, other.offset):
                 break
-            result[index] = replace(frame, source_text=other.source_text, variables=other.variables)
+            result[index] = replace(
+                frame, source_text=other.source_text, variables=other.variables, cython_source=other.cython_source
+            )
         return tuple(result)
 
     frames = detailed(outcome.frames, again.frames)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.files import decoded
+from bindprobe.identity import cython
 from bindprobe.identity.blame import culprit
 from bindprobe.identity.runtimes import is_runtime
 from bindprobe.model.outcome import Frame, Listing, Outcome
@@ -61,7 +62,9 @@ class _Sources:
         listing = None if is_runtime(frame) else self.around(frame)
         if not (listing and frame.line):
             return frame
-        return replace(frame, source_text=listing.lines[frame.line - listing.start].strip())
+        text = listing.lines[frame.line - listing.start].strip()
+        written = cython.source_of(frame, self._lines(Path(listing.path))) if cython.is_cythons(frame) else None
+        return replace(frame, source_text=text, cython_source=written)
 
     def around(self, frame: Frame) -> Listing | None:
         if not (frame.file and frame.line and frame.line > 0):
