@@ -1,7 +1,5 @@
 """A Rust panic says where it is. Run it again with Rust's backtrace on, to confirm the place and name the function."""
 
-from dataclasses import replace
-
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.identity.symbols import from_crate
@@ -20,7 +18,7 @@ class LocatePanic(Experiment):
 
     def run(self, diagnosis: Diagnosis) -> str:
         place, own = _place(diagnosis.outcome), diagnosis.count()
-        case = replace(diagnosis.case, variables={**diagnosis.case.variables, "RUST_BACKTRACE": "1"})
+        case = diagnosis.case.with_variables({"RUST_BACKTRACE": "1"})
         runs = hits = 0
         function = None
         for outcome in Runner(case, diagnosis.check).repeat(
