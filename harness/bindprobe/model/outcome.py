@@ -385,6 +385,11 @@ class Outcome:
     def with_notes(self, *notes: str) -> Outcome:
         return replace(self, notes=(*self.notes, *notes))
 
+    def with_story(self, story: Sequence[Event]) -> Outcome:
+        """Also with the lines at which the story has the block allocated and freed."""
+        lines = {event.what: event.line for event in story}
+        return replace(self, story=tuple(story), allocated_line=lines.get("allocated"), freed_line=lines.get("freed"))
+
     def with_frames(self, change: Callable[[Frame], Frame]) -> Outcome:
         """With a change made to the culprit, and to each frame of its threads, its story and its leaks."""
         return replace(
