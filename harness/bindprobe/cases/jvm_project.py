@@ -70,16 +70,12 @@ def in_own_source(outcome: Outcome, case: Case) -> Outcome:
 
     story = [replace(each, frames=placed(each.frames)) for each in outcome.story]
     story = [replace(each, line=line_in_script(each.frames)) for each in story]
-    lines = {each.what: each.line for each in story}
     return replace(
-        outcome,
+        outcome.with_story(story),
         frames=frames,
         threads=tuple(replace(each, frames=placed(each.frames)) for each in outcome.threads),
-        story=tuple(story),
         script=script,
         line=own.line if own else outcome.line,
-        allocated_line=lines.get("allocated"),
-        freed_line=lines.get("freed"),
     )
 
 
