@@ -92,10 +92,9 @@ def _finding(outcome: Outcome, report: Report, ending: Ending, text: str, scratc
         story[-1] = replace(story[-1], line=line, frames=frames)
     if read.cause == "data-race" and story[1:]:
         story[-2] = replace(story[-2], line=_line_of_other_thread(story[-2], outcome, ending, text, report))
-    lines = {event.what: event.line for event in story}
     is_fault = bool(read.signal) and is_stopped_there and outcome.signal == read.signal
     return replace(
-        outcome,
+        outcome.with_story(story),
         verdict=read.verdict,
         sanitizer=KINDS[read.log_format or ""],
         signal=read.signal,
@@ -110,9 +109,6 @@ def _finding(outcome: Outcome, report: Report, ending: Ending, text: str, scratc
         phase=outcome.phase if is_stopped_there else None,
         culprit=culprit(frames) or culprit(read.frames),
         signature=fingerprint(read).signature,
-        story=tuple(story),
-        allocated_line=lines.get("allocated"),
-        freed_line=lines.get("freed"),
         notes=outcome.notes if is_stopped_there or line else (*outcome.notes, _NO_LINE),
     )
 
