@@ -135,14 +135,10 @@ def _with_java_lines(
         return outcome
     story = [replace(event, frames=locate(event.frames)) for event in outcome.story]
     story = [replace(event, line=_script_line([event.frames], [script.path]) or event.line) for event in story]
-    lines = {event.what: event.line for event in story}
     return replace(
-        outcome,
+        outcome.with_story(story),
         frames=locate(outcome.frames),
         line=story[-1].line or outcome.line,
-        allocated_line=lines.get("allocated"),
-        freed_line=lines.get("freed"),
-        story=tuple(story),
     )
 
 
