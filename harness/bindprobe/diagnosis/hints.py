@@ -19,6 +19,7 @@ from bindprobe.model.outcome import Hint, Outcome
 _MAX_HINTS = 3
 _TOP_FRAMES = 30
 _PYTHON_SIGNS = re.compile(r"^_?Py|python|\.pyd$", re.IGNORECASE | re.MULTILINE)
+_JVM_FORMATS = ("hs_err", "jvm_banner", "openj9", "surefire", "gradle")
 _JVM_SIGNS = re.compile(r"^Java_|^(?:lib)?jvm\.|\.(?:java|scala)$", re.MULTILINE)
 
 
@@ -111,6 +112,6 @@ def _runtime(outcome: Outcome) -> str:
     kinds = {frame.kind for frame in outcome.frames}
     names = [name for frame in outcome.frames for name in (frame.function, frame.library) if name]
     text = "\n".join([*names, outcome.script.path if outcome.script else ""])
-    if outcome.jdk or "java" in kinds or outcome.log_format in ("hs_err", "jvm_banner") or _JVM_SIGNS.search(text):
+    if outcome.jdk or "java" in kinds or outcome.log_format in _JVM_FORMATS or _JVM_SIGNS.search(text):
         return "jvm"
     return "python" if "python" in kinds or outcome.script or _PYTHON_SIGNS.search(text) else "unknown"

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
 
 from bindprobe.identity import cython
-from bindprobe.identity.runtimes import is_runtime
+from bindprobe.identity.runtimes import is_java_platform, is_java_plumbing, is_runtime, is_test_runner
 from bindprobe.identity.symbols import abridged
 from bindprobe.model.outcome import Difference, Frame, Outcome, Variable
 from bindprobe.model.results import BisectedRelease
@@ -19,6 +19,11 @@ from bindprobe.shortening import MARK, more, shared_length, start_of, window
 FRAMES_LEFT_OUT = f"{MARK} frames left out"
 _NOTHING = "(nothing)"
 _SHORTEST_FOLD = 3
+_JVM_BANNER = re.compile(
+    r"(?:^#\n)?^# (?:A fatal error has been detected by|There is insufficient memory for) the Java Runtime Env.*\n"
+    r"(?:(?:#.*|\[thread \d+ also had an error\])(?:\n|\Z))*",
+    re.MULTILINE,
+)
 _WORD = re.compile(r"[\w.+-]+|.")
 
 
@@ -44,6 +49,8 @@ class FrameGroup:
 
     @property
     def summary(self) -> str:
+        if any(map(is_test_runner, self.frames)):
+            return f"{len(self.frames)} frames of the test runner"
         libraries = ", ".join(dict.fromkeys(frame.library for frame in self.frames if frame.library))
         return f"{len(self.frames)} runtime frames" + (f" in {libraries}" if libraries else "")
 
@@ -55,6 +62,20 @@ def frame_groups(frames: Sequence[Frame]) -> list[FrameGroup]:
 
 
 def _unbroken(frames: Sequence[Frame]) -> list[FrameGroup]:
+    """A JVM's test runner is folded as one, with the JDK's frames through which it calls."""
+    groups: list[FrameGroup] = []
+    shown: list[Frame] = []
+    for _, members in groupby(frames, lambda it: is_test_runner(it) or is_java_platform(it) or is_java_plumbing(it)):
+        alike = tuple(members)
+        if (groups or shown) and any(map(is_test_runner, alike)):
+            groups += [*_by_origin(shown), FrameGroup(alike, None, is_runtime=True)]
+            shown = []
+        else:
+            shown += alike
+    return groups + _by_origin(shown)
+
+
+def _by_origin(frames: Sequence[Frame]) -> list[FrameGroup]:
     groups: list[FrameGroup] = []
     for (repeats, runtime), members in groupby(frames, lambda frame: (frame.repeats, is_runtime(frame))):
         alike = tuple(members)
@@ -79,6 +100,17 @@ def stack_lines(frames: Sequence[Frame]) -> Iterator[str]:
             yield f"       {group.recursion}"
         if group.is_cut:
             yield f"       {FRAMES_LEFT_OUT}"
+
+
+def outputs(outcome: Outcome) -> list[tuple[str, str]]:
+    """The name and text of each stream that was written to.
+
+    A JVM's banner is left out: the stack says more, and the hs_err file that it names has been read and removed.
+    """
+    stdout = outcome.stdout or ""
+    if outcome.jdk and outcome.frames:
+        stdout = _JVM_BANNER.sub(f"{MARK} the JVM's crash banner\n", stdout)
+    return [(name, stream) for name, stream in (("stdout", stdout), ("stderr", outcome.stderr)) if stream]
 
 
 class PrintedLine(NamedTuple):

@@ -288,9 +288,7 @@ def _frame(frame: Frame, is_runtime: bool, is_culprit: bool) -> Text:
 
 
 def _output(outcome: Outcome, limit: int | None) -> Iterator[Text]:
-    for name, stream in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
-        if not stream:
-            continue
+    for name, stream in excerpts.outputs(outcome):
         lines = wording.printable(stream).removesuffix("\n").split("\n")
         if limit:
             yield _heading(f"{name}, last {limit} lines" if len(lines) > limit else name)
