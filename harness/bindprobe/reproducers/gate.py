@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 
@@ -13,6 +14,7 @@ from bindprobe.model.outcome import Expectation, Outcome, Verdict
 from bindprobe.reproducers import fixes, phrases, workspace
 from bindprobe.reproducers.comparison import differences, why_unchecked
 from bindprobe.reproducers.plan import Replay
+from bindprobe.running.session import reusing_monitors
 from bindprobe.running.supervisor import unchecked
 
 
@@ -20,8 +22,10 @@ def replay(replays: Sequence[Replay], jobs: int = 1, on_done: Callable[[Outcome]
     """One outcome for each replay, in their order. `on_done` is called in this thread as each one ends."""
     require_valid_jobs(jobs)
     outcomes: dict[int, Outcome] = {}
+    # Reuse also keeps a Java compiler running, which costs more than it saves on one reproducer's two releases.
+    reuse = reusing_monitors() if len(replays) > 2 else nullcontext()
     # This pool's threads are daemons, so Ctrl-C does not wait for a hanging case.
-    with ThreadPool(min(jobs, len(replays)) or 1) as pool:
+    with reuse, ThreadPool(min(jobs, len(replays)) or 1) as pool:
         for index, outcome in pool.imap_unordered(lambda index: (index, judged(replays[index])), range(len(replays))):
             outcomes[index] = outcome
             if on_done:
