@@ -94,6 +94,16 @@ def test_a_panic_that_python_only_prints_is_no_pass(heading):
 
 
 @pytest.mark.downloads
+def test_a_real_panic_that_ends_only_a_thread(tmp_path):
+    code = "import threading, pycrdt\ndoc = pycrdt.Doc()\nthreading.Thread(target=lambda: doc.get_state()).start()"
+    outcome = bindprobe.run(
+        write(tmp_path / "case.py", code), requirements="pycrdt==0.8.24", python=need_python("3.11")
+    )
+    assert (outcome.verdict, outcome.cause, outcome.line, outcome.phase) == (Verdict.ERROR, "panic", 3, None)
+    assert "unsendable" in advise(outcome).hints[0].text
+
+
+@pytest.mark.downloads
 def test_a_real_panic_on_a_pool_of_threads(monkeypatch):
     monkeypatch.delenv("RUST_BACKTRACE", raising=False)
     environment = bindprobe.Environment(("tokenizers==0.13.3",), python=need_python("3.11"))

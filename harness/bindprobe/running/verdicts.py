@@ -149,9 +149,9 @@ def _with_bystanders(threads: Sequence[Thread], ending: Ending) -> list[Thread]:
 
 
 def _phase(ending: Ending) -> Literal["joining-threads", "exit"] | None:
-    """None if the script itself failed, or a child process did."""
+    """None if the script itself failed, or a child process did, or the process outlived the failure."""
     is_in_child = (ending.signal and ending.signal.child) or (ending.threads and ending.threads[0].child_process)
-    if is_in_child or (ending.how == "exit" and ending.recorded("exception")):
+    if is_in_child or (ending.how == "exit" and (ending.recorded("exception") or ending.exit_code == 0)):
         return None
     return next(reversed(ending.recorded("phase")), None)
 

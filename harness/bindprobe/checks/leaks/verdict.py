@@ -110,7 +110,9 @@ def _leaking(outcome: Outcome, causes: Sequence[Growth], sites: Sequence[dict[st
     what = f" ({worst.what})" if worst.what and worst.meter in (*_HEAP_METERS, "descriptors", "mappings") else ""
     effects = [rate_of(causes[0]) + what, *map(rate_of, causes[1:])]
     notes = outcome.notes
-    if outcome.verdict is not Verdict.OK:
+    if outcome.verdict is Verdict.HANG:  # It may only have been slow to clean up after so many calls.
+        notes += ("Afterwards, the time ran out before the process had ended.",)
+    elif outcome.verdict is not Verdict.OK:
         notes += (f"Afterwards, the process ended with the verdict {outcome.verdict}.",)
     return replace(
         outcome,
