@@ -34,7 +34,7 @@ def assert_is_named(done, folder, statuses=(3,)):
 
 ROWS = [
     *((name, "tmp", 4) for name in JOBS if name not in ("pytest", "pytest-leaks")),
-    *((name, "tmp", 300) for name in ("guard-all", "reduce-project", "pytest-guard")),
+    *((name, "tmp", 300) for name in ("guard-all", "reduce-project")),
     *((name, "cache", room) for name in ("bisect-package", "bisect-repo", "fuzz") for room in (0, 60)),
     *((name, "project/out", 0) for name in JOBS if "out" in JOBS[name].line),
 ]
@@ -48,7 +48,10 @@ def test_a_command_on_a_full_disk(tmp_path, name, place, kilobytes):
     variables = prepare(job, tmp_path)
     done = with_small_disk(tmp_path / place, kilobytes, job.command, cwd=tmp_path / "project", env=variables)
     named = "out" if place == "project/out" else tmp_path / place
-    assert_is_named(done, named, (3, 4) if name.startswith("pytest") else (3,))
+    if (name, place) == ("core", "project/out"):  # The crash is real, and is shown without its core.
+        assert_is_named(done, "Cannot write out/core", [1])
+    else:
+        assert_is_named(done, named, (3, 4) if name.startswith("pytest") else (3,))
 
 
 @pytest.mark.wide(but=[0])

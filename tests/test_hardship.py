@@ -1,10 +1,8 @@
-"""Kills, rivals, and a machine that is in a bad way."""
+"""Rivals, and a machine that is in a bad way."""
 
 import json
 import os
-import random
 import resource
-import signal
 import socket
 import subprocess
 import time
@@ -13,7 +11,7 @@ import psutil
 import pytest
 
 from bindprobe import ForkServer
-from support import BINDPROBE, CRASH, cli, cli_json, eventually, is_running, reproducer, wheel, write
+from support import BINDPROBE, CRASH, cli, cli_json, wheel, write
 
 BUGGY = "import ctypes\ndef fine(n): return n\ndef take(n: int): n == -1 and ctypes.string_at(8)"
 
@@ -30,41 +28,6 @@ def test_many_crashes_leave_nothing_behind():
             time.sleep(0.2)  # for the next fork to be made
             counts.append(held())
     assert counts[0] == counts[1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("job", ["replay", "fuzz", "install"])
-def test_a_kill_at_any_moment_leaves_no_orphan_and_no_damage(tmp_path, job):
-    requirement = wheel(tmp_path, "buggy", code=BUGGY)
-    reproducer(
-        tmp_path / "bugs/hangs",
-        '[[expect]]\nverdict = "hang"\ntimeout = 1',
-        "import os, time\nos.fork()\ntime.sleep(600)",
-    )
-    arguments = {
-        "replay": ["replay", "bugs"],
-        "fuzz": ["fuzz", "buggy", "--with", requirement, "--programs", "3000", "--seed", "1"],
-        "install": ["run", "--with", requirement, "--", "python", "-c", "import buggy"],
-    }[job]
-    mark, draw = {"BINDPROBE_CACHE": str(tmp_path / "cache")}, random.Random(1)
-
-    def survivors():
-        found = psutil.process_iter(["environ"])
-        return [each for each in found if mark.items() <= (each.info["environ"] or {}).items() and is_running(each.pid)]
-
-    for _ in range(int(os.environ.get("KILLS", 3))):
-        with subprocess.Popen(
-            [*BINDPROBE, *arguments],
-            cwd=tmp_path,
-            env=os.environ | mark,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        ) as running:
-            time.sleep(draw.uniform(0.2, 0.6 if job == "install" else 2.5))
-            running.send_signal(signal.SIGKILL)
-        eventually(lambda: not survivors())
-    assert cli(*arguments, cwd=tmp_path, env=mark).returncode in ((0, 1) if job == "fuzz" else (0,))
-    assert cli("replay", "corpus" if job == "fuzz" else "bugs", cwd=tmp_path, env=mark).returncode == 0
 
 
 @pytest.mark.slow

@@ -15,17 +15,20 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from bindprobe.environments import cache
 from bindprobe.files import outputs
 from bindprobe.files.temporary import TemporaryFolder, clear_abandoned
 from bindprobe.reproducers import manifest
 from jobs import JOBS, prepare
-from support import BINDPROBE, eventually, is_running, write
+from support import BINDPROBE, eventually, is_running, reproducer, write
 
 KILLS = int(os.environ.get("KILLS", 2))
 
 
 def files_of(project):
-    paths = (path for path in project.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    """Bytecode is Python's own doing, and so is a JVM's report of the crash that it was having."""
+    paths = (path for path in project.rglob("*") if path.is_file() and not path.match("__pycache__/*"))
+    paths = (path for path in paths if not path.match("hs_err_pid*.log"))
     return {path: path.read_bytes() for path in paths if not path.is_relative_to(project / "out")}
 
 
@@ -79,7 +82,7 @@ def test_a_killed_command(tmp_path, name):
     for number in range(KILLS):  # One in each part of the run, since each may save work for the next.
         moment = seconds * (number + draw.random()) / KILLS
         said = kill_after(moment, job.command, tmp_path, variables, with_monitors=number % 2)
-        assert "Traceback (most recent call last)" not in said or name.startswith(("test", "pytest"))
+        assert not re.search("(?m)^Traceback", said)
         assert files_of(project) == before
         for folder in re.findall(r"New finding: .* \((.+)\)", said):
             assert all((project / folder / each).read_text() for each in ("finding.json", "repro.py"))
@@ -90,6 +93,22 @@ def test_a_killed_command(tmp_path, name):
     assert done.returncode == job.status or is_known, done.stdout + done.stderr
     assert files_of(project) == before and mine.exists()
     assert [*project.rglob(".bindprobe-*/"), *project.rglob("*.kept*"), *tmp_path.glob("cache/envs/*.draft-*")] == []
+
+
+@pytest.mark.slow
+@pytest.mark.wide
+@pytest.mark.parametrize("line", ["run case.py", "replay bug"])
+def test_a_killed_monitor_takes_its_case_along_and_is_no_finding(tmp_path, line):
+    daemon = "import os, time\nos.fork() or os.setsid() or open(os.environ['READY'], 'w')\ntime.sleep(600)\n"
+    write(tmp_path / "case.py", daemon)
+    reproducer(tmp_path / "bug", '[[expect]]\nverdict = "crash"', daemon)
+    variables = os.environ | {"BINDPROBE_CACHE": str(tmp_path / "cache"), "READY": str(tmp_path / "ready")}
+    with subprocess.Popen([*BINDPROBE, *line.split()], cwd=tmp_path, env=variables) as process:
+        eventually((tmp_path / "ready").exists)
+        for monitor in psutil.Process(process.pid).children():
+            monitor.kill()
+    assert process.returncode == 3
+    eventually(lambda: not survivors(variables))
 
 
 @pytest.mark.slow
@@ -109,6 +128,21 @@ def test_a_process_goes_on_after_a_killed_attach(tmp_path):
                 assert target.stdout.readline() == b"alive\n"
         finally:
             target.kill()
+
+
+@pytest.mark.parametrize("is_movable", [True, False])
+def test_a_killed_build_is_cleared_by_the_next_build_of_anything(tmp_path, monkeypatch, is_movable):
+    monkeypatch.setenv("BINDPROBE_CACHE", str(tmp_path))
+    code = "from bindprobe.environments import cache\n"
+    code += f"cache.obtain('slow', 'slow', lambda folder: input(f'{{folder}}\\n'), is_movable={is_movable})"
+    with subprocess.Popen([sys.executable, "-uc", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        half_built = other.stdout.readline().strip()
+        first = cache.obtain("first", "first", lambda folder: None)
+        assert os.path.exists(half_built)
+        other.kill()
+    second = cache.obtain("second", "second", lambda folder: None)
+    assert set(tmp_path.glob("envs/*/")) == {first, second}
+    assert not any(entry.is_environment for entry in cache.entries())
 
 
 def test_only_the_folders_of_the_dead_are_cleared(tmp_path):

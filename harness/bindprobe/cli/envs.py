@@ -28,14 +28,20 @@ def command(action: str, as_json: bool) -> None:
     from bindprobe.report.terminal import text
     from bindprobe.report.wording import counted
 
-    removed = cache.clean() if action == "clean" else []
-    entries = [(entry, entry.size(), datetime.fromtimestamp(entry.last_used).astimezone()) for entry in cache.entries()]
+    removed = [entry.label for entry in cache.clean() if entry.is_environment] if action == "clean" else []
+    found = cache.entries()
+    entries = [
+        (entry, entry.size(), datetime.fromtimestamp(entry.last_used).astimezone())
+        for entry in found
+        if entry.is_environment
+    ]
+    other_bytes = sum(entry.size() for entry in found if not entry.is_environment)
     if as_json:
         kept = [
             CachedEnvironment(entry.label, str(entry.path), size, used.isoformat(timespec="seconds"))
             for entry, size, used in entries
         ]
-        result = EnvsResult(environments=kept, removed=[entry.label for entry in removed])
+        result = EnvsResult(environments=kept, removed=removed, other_bytes=other_bytes)
         output.write(sys.stdout, f"{result.to_json()}\n")
         return
     table = Table("Environment", "Size", "Last used", "Folder", box=None, pad_edge=False)
@@ -46,4 +52,6 @@ def command(action: str, as_json: bool) -> None:
     total = f"{counted(len(entries), 'environment')} in {cache.root()}."
     if action == "clean":
         total = f"Removed {counted(len(removed), 'environment')}; kept {len(entries)} in use."
+    if other_bytes:
+        total += f" The cache also holds {decimal(other_bytes)} of compiled classes and analyses of libraries."
     output.console().print(text(total), soft_wrap=True)

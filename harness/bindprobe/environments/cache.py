@@ -25,6 +25,7 @@ from bindprobe.files import space, temporary
 from bindprobe.model.errors import CannotCheck
 
 _LABEL = "bindprobe-label.txt"
+_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "env/pyvenv.cfg", "classpath.txt")
 _DIGITS = 20
 _ENTRY_OR_DRAFT = re.compile(rf"([0-9a-f]{{{_DIGITS}}})(?:\.draft-\w+)?")
 _in_use: dict[Path, IO[bytes]] = {}
@@ -35,9 +36,19 @@ class CacheEntry:
     path: Path
     label: str
     last_used: float
+    is_environment: bool
+    """Whether cases run in it. The cache also holds bindprobe's own work, such as the analysis of a library."""
 
     def size(self) -> int:
-        return sum(os.lstat(Path(folder, name)).st_size for folder, _, names in os.walk(self.path) for name in names)
+        total, waiting = 0, [os.fspath(self.path)]
+        while waiting:
+            with suppress(OSError), os.scandir(waiting.pop()) as listing:  # Another run may be removing it.
+                for each in listing:
+                    if each.is_dir(follow_symlinks=False):
+                        waiting.append(each.path)
+                    else:
+                        total += each.stat(follow_symlinks=False).st_size
+        return total
 
 
 def root() -> Path:
@@ -70,8 +81,12 @@ def obtain(
 
 def entries() -> list[CacheEntry]:
     labels = (label for label in root().glob(f"*/{_LABEL}") if not label.parent.suffix)
-    found = (CacheEntry(label.parent, label.read_text("utf-8"), label.parent.stat().st_mtime) for label in labels)
-    return sorted(found, key=lambda entry: entry.label)
+    return sorted((_entry(label.parent) for label in labels), key=lambda entry: entry.label)
+
+
+def _entry(path: Path) -> CacheEntry:
+    is_environment = any((path / name).exists() for name in _SIGNS_OF_AN_ENVIRONMENT)
+    return CacheEntry(path, (path / _LABEL).read_text("utf-8"), path.stat().st_mtime, is_environment)
 
 
 def clean() -> list[CacheEntry]:

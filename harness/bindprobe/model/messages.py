@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from bindprobe.model.outcome import Frame, Outcome, Script, Thread
 
+CORE_FAILED = "Writing the core failed"
 MAX_CRASHES = 100
 """Even a case that keeps going is ended at this crash."""
 

@@ -319,6 +319,8 @@ class EnvsResult(Result):
     command: str = "envs"
     environments: list[CachedEnvironment]
     removed: list[str]
+    other_bytes: int = 0
+    """What else the cache holds."""
 
 
 @dataclass(frozen=True, kw_only=True)

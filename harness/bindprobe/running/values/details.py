@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from bindprobe.model.messages import Details, Ending
+from bindprobe.model.messages import CORE_FAILED, Details, Ending
 from bindprobe.running.linux import maps, ptrace
 from bindprobe.running.linux.tracer import ThreadFault
 from bindprobe.running.values.collecting import with_values
@@ -27,7 +27,7 @@ def add_details(ending: Ending, details: Details, fault: ThreadFault | None, rep
         try:
             ending.core = write_core(details.cores, thread.id, fault, report)
         except OSError as error:
-            ending.notes.append(f"Writing the core failed: {error.strerror or error}.")
+            ending.notes.append(f"{CORE_FAILED}: {error.strerror or error}.")
     if details.values:
         report()
         try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.errors import UsageError
-from bindprobe.model.messages import Details, Ending, Launch
+from bindprobe.model.messages import CORE_FAILED, Details, Ending, Launch
 from bindprobe.model.outcome import Frame, Outcome, Verdict
 
 
@@ -60,7 +60,13 @@ def run_shown(run: Callable[[Case, int], Outcome], case: Case, repeat: int = 1, 
             return replace(outcome, core=os.fspath(core))
     is_stopped = outcome.verdict in (Verdict.CRASH, Verdict.HANG, Verdict.OUT_OF_MEMORY)
     why = "the process could not be read" if is_stopped else "no process crashed or hung"
-    return outcome.with_notes(f"No core was written to {core}, since {why}.")
+    failure = next((note for note in outcome.notes if note.startswith(CORE_FAILED)), None)
+    said = (
+        f"Cannot write {core}{failure.removeprefix(CORE_FAILED)}"
+        if failure
+        else f"No core was written to {core}, since {why}."
+    )
+    return replace(outcome, notes=(*(note for note in outcome.notes if note != failure), said))
 
 
 def _is_on_details(note: str) -> bool:
