@@ -12,9 +12,9 @@ from pathlib import Path
 import bindprobe
 from benchmarks.timing import ROOT, Ratio, cpu_seconds
 from bindprobe import Case, Environment
-from bindprobe.checks.allocations.plan import Mode, Orders, Result
-from bindprobe.checks.allocations.trials import trial_of
 from bindprobe.checks.oom import Oom
+from bindprobe.checks.oom.plan import Mode, Orders, Result
+from bindprobe.checks.oom.trials import trial_of
 from bindprobe.environments.python import interpreter
 from bindprobe.running.containment import contained
 from bindprobe.running.session import reusing_monitors

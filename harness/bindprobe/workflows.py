@@ -260,7 +260,7 @@ def oom(case: Case, check: Oom, folder: Path | None = None) -> OomResult:
 
 
 def _save_finding(outcome: Outcome, case: Case, check: Oom, folder: Path) -> None:
-    from bindprobe.checks.allocations.naming import Choice
+    from bindprobe.checks.oom.naming import Choice
     from bindprobe.reproducers import packing, writing
 
     assert outcome.failed_allocation

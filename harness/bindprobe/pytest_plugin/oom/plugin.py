@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from bindprobe.checks.allocations.results import NOTHING_TO_FAIL
+from bindprobe.checks.oom.results import NOTHING_TO_FAIL
 from bindprobe.model.errors import BindprobeError, UsageError
 from bindprobe.model.outcome import Verdict
 from bindprobe.pytest_plugin import deaths, fresh, settings

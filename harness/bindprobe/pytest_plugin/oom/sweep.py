@@ -12,11 +12,11 @@ from functools import partial
 
 import pytest
 
-from bindprobe.checks.allocations.plan import Orders, Result
-from bindprobe.checks.allocations.results import TOO_MANY_STACKS
-from bindprobe.checks.allocations.search import Search
-from bindprobe.checks.allocations.trials import Trial, trial_of
 from bindprobe.checks.oom import Oom
+from bindprobe.checks.oom.plan import Orders, Result
+from bindprobe.checks.oom.results import TOO_MANY_STACKS
+from bindprobe.checks.oom.search import Search
+from bindprobe.checks.oom.trials import Trial, trial_of
 from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.model.case import as_argument
 from bindprobe.model.outcome import Outcome, Verdict

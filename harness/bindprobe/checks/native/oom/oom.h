@@ -1,6 +1,6 @@
 /* Fails one allocation of a library, and notes what its error path then does.
  *
- * checks/allocations/plan.py writes the orders for a run into a file, and reads from it what happened.
+ * checks/oom/plan.py writes the orders for a run into a file, and reads from it what happened.
  */
 #pragma once
 #include "../common.h"

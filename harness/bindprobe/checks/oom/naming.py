@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bindprobe.checks.allocations.plan import Place, Site
+from bindprobe.checks.oom.plan import Place, Site
 from bindprobe.identity.runtimes import is_runtime
 from bindprobe.identity.symbols import library_stem
 from bindprobe.model.errors import UsageError

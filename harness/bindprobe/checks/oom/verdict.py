@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cache
 from itertools import dropwhile
 
-from bindprobe.checks.allocations.naming import allocator_of, caller_of, described, frames_of, own_frames
-from bindprobe.checks.allocations.plan import Lost, Misuse, Record, Result, Site
+from bindprobe.checks.oom.naming import allocator_of, caller_of, described, frames_of, own_frames
+from bindprobe.checks.oom.plan import Lost, Misuse, Record, Result, Site
 from bindprobe.checks.recorded_stacks import is_ours, python_frame
 from bindprobe.identity.blame import culprit, is_in_target
 from bindprobe.identity.fingerprint import signed

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from bindprobe.checks.allocations import grouping
-from bindprobe.checks.allocations.blame import is_runtimes_fault
-from bindprobe.checks.allocations.naming import Choice
-from bindprobe.checks.allocations.plan import Mode, Orders, Result, Site
-from bindprobe.checks.allocations.results import Finding, SearchResults
-from bindprobe.checks.allocations.trials import Trial
-from bindprobe.checks.allocations.verdict import ENDS_ABRUPTLY, RUST_ABORT, lost_by_library
+from bindprobe.checks.oom import grouping
+from bindprobe.checks.oom.blame import is_runtimes_fault
+from bindprobe.checks.oom.naming import Choice
+from bindprobe.checks.oom.plan import Mode, Orders, Result, Site
+from bindprobe.checks.oom.results import Finding, SearchResults
+from bindprobe.checks.oom.trials import Trial
+from bindprobe.checks.oom.verdict import ENDS_ABRUPTLY, RUST_ABORT, lost_by_library
 from bindprobe.identity.fingerprint import Strictness, is_same_bug
 from bindprobe.model.outcome import Outcome, Verdict
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from bindprobe.checks.allocations import plan, verdict
-from bindprobe.checks.allocations.plan import Mode, Orders, Record
+from bindprobe.checks.oom import plan, verdict
+from bindprobe.checks.oom.plan import Mode, Orders, Record
 from bindprobe.checks.preload import CONNECTION, NOT_LOADED, TARGET, preload
 from bindprobe.identity.signature import masked
 from bindprobe.model.case import MAX_TIMEOUT, Case, Instrument

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from bindprobe.checks.allocations.naming import frames_of, own_frames
-from bindprobe.checks.allocations.plan import Result, Site
-from bindprobe.checks.allocations.verdict import lost_by_library
+from bindprobe.checks.oom.naming import frames_of, own_frames
+from bindprobe.checks.oom.plan import Result, Site
+from bindprobe.checks.oom.verdict import lost_by_library
 from bindprobe.identity.signature import masked
 from bindprobe.model.outcome import Frame, Outcome, Verdict
 

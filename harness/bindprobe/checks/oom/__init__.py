@@ -15,7 +15,7 @@ from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.options import option
 
 if TYPE_CHECKING:
-    from bindprobe.checks.allocations.search import Search
+    from bindprobe.checks.oom.search import Search
     from bindprobe.model.results import OomResult
     from bindprobe.running.runner import Side
 
@@ -41,7 +41,7 @@ class Oom(Check):
             raise UsageError(f"--oom-visits must be from 1 to {MAX_VISITS}, not {self.oom_visits}.")
         require_valid_time(self.oom_time, "--oom-time")
         if self.oom_at:
-            from bindprobe.checks.allocations.naming import Choice
+            from bindprobe.checks.oom.naming import Choice
 
             Choice.parse(self.oom_at)
 
@@ -73,7 +73,7 @@ class Oom(Check):
         return case, Oom(finding.failed_allocation.at, self.oom_imports)
 
     def sides(self, case: Case) -> Sequence[Case]:
-        from bindprobe.checks.allocations.trials import Failer
+        from bindprobe.checks.oom.trials import Failer
         from bindprobe.running.languages import language_of
 
         if case.script is None:
@@ -112,9 +112,9 @@ class Oom(Check):
         return check.command_line(case)
 
     def _search(self, side: Side, *, finds_all: bool) -> Search:
-        from bindprobe.checks.allocations.naming import Choice
-        from bindprobe.checks.allocations.search import Search
-        from bindprobe.checks.allocations.trials import trial_of
+        from bindprobe.checks.oom.naming import Choice
+        from bindprobe.checks.oom.search import Search
+        from bindprobe.checks.oom.trials import trial_of
         from bindprobe.running.session import reusing_monitors
 
         limits = side.case.timeout, self.oom_imports, self.oom_visits, self.oom_time

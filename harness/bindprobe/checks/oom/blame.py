@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from bindprobe.checks.allocations.naming import allocator_of, own_frames
-from bindprobe.checks.allocations.plan import Result, Site
-from bindprobe.checks.allocations.trials import Trial
+from bindprobe.checks.oom.naming import allocator_of, own_frames
+from bindprobe.checks.oom.plan import Result, Site
+from bindprobe.checks.oom.trials import Trial
 from bindprobe.model.outcome import Outcome, Verdict
 
 _SETS_NO_ERROR = re.compile(

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from bindprobe.checks.allocations.naming import Choice, allocator_of, frames_of, own_frames
-from bindprobe.checks.allocations.plan import Gap, Site
+from bindprobe.checks.oom.naming import Choice, allocator_of, frames_of, own_frames
+from bindprobe.checks.oom.plan import Gap, Site
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import AllocationCounts
 from bindprobe.shortening import listed
