@@ -14,10 +14,16 @@ import tempfile
 import zlib
 from contextlib import suppress
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from bindprobe.files import space
+
+try:
+    import fcntl
+
+    _HAS_LOCKS = True
+except ImportError:  # as on Windows
+    _HAS_LOCKS = False
 
 PREFIX = "bindprobe-"
 _DIGITS = 8
@@ -72,10 +78,8 @@ class TemporaryFolder:
 
 def clear_abandoned(parent: Path) -> None:
     """Remove the temporary folders in `parent` whose makers, run by this user on this machine, have died."""
-    if not find_spec("fcntl"):  # as on Windows
+    if not _HAS_LOCKS:
         return
-    import fcntl
-
     with suppress(OSError):
         for path in [parent / name for name in os.listdir(parent) if _is_signed(name)]:
             with suppress(OSError):
@@ -115,11 +119,9 @@ def _is_signed(name: str) -> bool:
 
 def _make(path: Path) -> int | None:
     """Returns the descriptor that holds its lock."""
-    if not find_spec("fcntl"):  # as on Windows
+    if not _HAS_LOCKS:
         path.mkdir(mode=0o700)
         return None
-    import fcntl
-
     while True:  # Until it is locked, another process may take it for abandoned.
         path.mkdir(mode=0o700)
         with suppress(FileNotFoundError):
