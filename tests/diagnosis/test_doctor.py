@@ -243,7 +243,7 @@ def test_a_build_number_in_a_librarys_name_hides_no_copy(builds, tmp_path):
     ]
     (found,) = on_classpath(*entries)
     assert (found.cause, found.message.split()[0]) == ("duplicate-library", "linux/libmesh-1.5.7-2.so")
-    assert list(map(provider_role, found.providers)) == ["loaded", "passed over", "comes first", "passed over"]
+    assert list(map(provider_role, found.providers)) == ["comes first", "passed over"] * 2
     assert "probably " + str(entries[0]) in found.hints[0].text
 
 

@@ -26,6 +26,7 @@ from bindprobe.model.results import (
 from bindprobe.report import excerpts, wording
 from bindprobe.report.description import REPLAY_COLUMNS, Description, TitledStack, describe, replay_row
 from bindprobe.report.headlines import bug_title, headline
+from bindprobe.report.layout import Labelled, Part, lines_of
 from bindprobe.report.summary import effort, summary, worst
 from bindprobe.shortening import first_lines, listed, more, start_of
 
@@ -49,7 +50,8 @@ def text(content: str, style: str = "") -> Text:
 
 def show(result: Result, console: Console) -> None:
     for part in _result(result):
-        console.print(part, soft_wrap=isinstance(part, Text))  # Unwrapped, so that commands and output can be copied.
+        for line in lines_of(part, console):
+            console.print(line, soft_wrap=True)
 
 
 def progress_line(outcome: Outcome) -> Text:
@@ -59,7 +61,7 @@ def progress_line(outcome: Outcome) -> Text:
     return text(f"{_STATUS_WORDS[state]} ", _STATUS_STYLES[state]) + text(name, "not bold default")
 
 
-def _result(result: Result) -> Iterator[RenderableType]:
+def _result(result: Result) -> Iterator[Part]:
     if isinstance(result, BisectResult):
         yield _release_table(result.bisection)
     elif result.command in _COMMANDS_WITH_MANY_OUTCOMES:
@@ -78,7 +80,7 @@ def _result(result: Result) -> Iterator[RenderableType]:
         yield text(f"\n{summary(result)}.{rest}", _STATUS_STYLES[worst(result)])
 
 
-def _diagnosis(result: DiagnoseResult) -> Iterator[RenderableType]:
+def _diagnosis(result: DiagnoseResult) -> Iterator[Part]:
     for outcome in result.outcomes:
         if cause := wording.cause(outcome):
             yield from (text(cause, "bold"), Text())
@@ -89,7 +91,7 @@ def _diagnosis(result: DiagnoseResult) -> Iterator[RenderableType]:
     yield _heading("What was tried")
 
 
-def _failures(result: Result) -> Iterator[RenderableType]:
+def _failures(result: Result) -> Iterator[Part]:
     """Each outcome that did not pass, in full, and then the others in brief."""
     for outcome in result.outcomes:
         if status(outcome) != "passed":
@@ -107,7 +109,7 @@ def _failures(result: Result) -> Iterator[RenderableType]:
         yield from (text("Not called", "bold"), _bullets(_by_reason(result.skipped)))
 
 
-def _logs(outcomes: Sequence[Outcome]) -> Iterator[RenderableType]:
+def _logs(outcomes: Sequence[Outcome]) -> Iterator[Part]:
     """The most informative log of each bug, and then a table of the bugs."""
     from bindprobe.report.groups import groups
 
@@ -147,7 +149,7 @@ def _replay_table(outcomes: Sequence[Outcome]) -> Table:
     return table
 
 
-def _outcome(outcome: Outcome, seen_in: Sequence[str] = (), sentence: str | None = None) -> Iterator[RenderableType]:
+def _outcome(outcome: Outcome, seen_in: Sequence[str] = (), sentence: str | None = None) -> Iterator[Part]:
     """`seen_in` names the logs that hold the same bug. `sentence` takes the place of its own headline."""
     description = describe(outcome)
     if outcome.verdict is Verdict.OK:
@@ -188,25 +190,25 @@ def _headline(outcome: Outcome, sentence: str | None) -> Text:
     return text(f"{sentence or headline(outcome)}.", f"bold {_STATUS_STYLES[status(outcome)]}")
 
 
-def _facts(outcome: Outcome, description: Description, seen_in: Sequence[str]) -> RenderableType:
+def _facts(outcome: Outcome, description: Description, seen_in: Sequence[str]) -> Labelled:
     shown_elsewhere = ["Cause", "Expected", "Observed", "Run again", "Note"]
     if outcome.script:
         shown_elsewhere.append("Line")
-    grid = Table.grid(Column(style="dim", no_wrap=True), padding=(0, 2))
-    if len(seen_in) > 1:
-        grid.add_row("Seen in", text(listed(seen_in, _SOURCES)))
+    rows = [("Seen in", listed(seen_in, _SOURCES))] if len(seen_in) > 1 else []
     for label, value, *_ in description.facts_except(*shown_elsewhere):
         lines = value.split("\n")
-        grid.add_row(label, text("\n".join(first_lines(lines, _MESSAGE_LINES) if label == "Message" else lines)))
-    return _indented(grid)
+        rows.append((label, "\n".join(first_lines(lines, _MESSAGE_LINES) if label == "Message" else lines)))
+    return Labelled(rows, label_style="dim")
 
 
-def _providers(providers: Sequence[Provider]) -> Iterator[RenderableType]:
-    grid = Table.grid(padding=(0, 2))
-    for each in providers[:_STACK_LINES]:
-        grid.add_row(*map(text, [wording.provider_role(each), wording.short_digest(each), each.path, each.owner or ""]))
+def _providers(providers: Sequence[Provider]) -> Iterator[Part]:
+    shown = providers[:_STACK_LINES]
+    rows = [[wording.provider_role(each), wording.short_digest(each), each.path, each.owner or ""] for each in shown]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     if providers:
-        yield from (_heading("Copies"), _indented(grid))
+        yield _heading("Copies")
+    for row in rows:  # A table would break a long path in the middle of a name.
+        yield text("".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True) if width).rstrip())
     if len(providers) > _STACK_LINES:
         yield text(f"  {more(len(providers) - _STACK_LINES, 'file')}", "dim")
 
@@ -241,7 +243,7 @@ def _source_and_values(outcome: Outcome) -> Iterator[Text]:
         yield from (_aside(excerpts.assignment(each), "") for each in frame.variables)
 
 
-def _growth(outcome: Outcome) -> Iterator[RenderableType]:
+def _growth(outcome: Outcome) -> Iterator[Part]:
     grid = Table.grid(padding=(0, 2))
     for growth in outcome.growth:
         style = {"lasting": "red", "undecided": "yellow"}.get(growth.state, "dim")
@@ -311,11 +313,8 @@ def _table(*columns: Column | str) -> Table:
     return Table(*columns, box=None, pad_edge=False, header_style="bold underline")
 
 
-def _bullets(items: Sequence[str]) -> RenderableType:
-    grid = Table.grid(padding=(0, 1))
-    for item in items:
-        grid.add_row("-", text(item))
-    return _indented(grid)
+def _bullets(items: Sequence[str]) -> Labelled:
+    return Labelled([("-", item) for item in items], gap=1)
 
 
 def _indented(content: RenderableType) -> RenderableType:

@@ -86,6 +86,8 @@ def cause(outcome: Outcome) -> str:
     """What a diagnosis leads with."""
     if outcome.explanation:
         return outcome.explanation.text
+    if outcome.story:
+        return "The cause was not found, but memory is misused: the numbered steps show which block, and where."
     return "The cause was not found: no experiment supports one." if outcome.verdict.is_finding else ""
 
 
@@ -236,12 +238,31 @@ def which_expectation(outcome: Outcome) -> str:
     return f"#{outcome.expectation.number}" + (f" ({variant})" if variant else "")
 
 
+# For the steps whose names, which the JSON keeps, do not tell a newcomer what was tried.
+_STEP_TITLES = {
+    "run": "first run",
+    "capture": "shortcut for a slow program",
+    "flake rate": "how often it fails",
+    "doctor": "conflicting libraries",
+    "shutdown": "failure at exit",
+    "stale state": "files left by an earlier run",
+    "race": "race between threads",
+    "guard": "memory check",
+    "guard, on the short script": "memory check of the short script",
+    "regression": "comparison with a good release",
+    "input": "changing one value",
+}
+
+
 def folded(steps: Sequence[DiagnosisStep]) -> list[DiagnosisStep]:
-    """With the steps that were skipped for one reason as one."""
+    """Under their titles, and with the steps that were skipped for one reason as one."""
     names: dict[tuple[str | None, str], list[DiagnosisStep]] = {}
     for step in steps:
         names.setdefault((None if step.state == "skipped" else step.name, step.result), []).append(step)
-    return [replace(alike[0], name=", ".join(step.name for step in alike)) for alike in names.values()]
+    return [
+        replace(alike[0], name=", ".join(_STEP_TITLES.get(step.name, step.name) for step in alike))
+        for alike in names.values()
+    ]
 
 
 def short_hashes(text: str) -> str:
@@ -261,8 +282,7 @@ def short_digest(provider: Provider) -> str:
 
 
 def provider_role(provider: Provider) -> str:
-    from bindprobe.conflicts.platforms import is_for_this_machine
-
-    if provider.wins and not (provider.path.startswith("/") or is_for_this_machine(provider.path)):
+    """A jar may hold a copy for each platform or GPU, and only its own code knows which of them it will load."""
+    if provider.wins and not provider.path.startswith("/"):
         return "comes first"
     return {True: "loaded", False: "passed over", None: ""}[provider.wins]
