@@ -50,6 +50,8 @@ class Confirmer:
         self._original, self.original_rate = original, rate
         self._hang_seconds = 0.0
         self._has_confirmed = False
+        self._waited_out: set[str] = set()
+        """The texts that have hung under the whole time limit. On a busy machine, a shorter one can last as long."""
 
     @property
     def has_time(self) -> bool:
@@ -117,7 +119,7 @@ class Confirmer:
 
     def _wait_out(self, sample: Sample, text: str) -> Flaw | None:
         trials = self._judge.trials
-        if (sample.hits[0].seconds or 0) >= trials.timeout:
+        if text in self._waited_out and (sample.hits[0].seconds or 0) >= trials.timeout:
             return None
         for _ in range(runs_to_rule_out(sample.rate.failures, sample.rate.runs)):
             if not self.has_time:
@@ -159,6 +161,8 @@ class Confirmer:
         while True:
             seconds = max(self._hang_seconds, self._judge.fresh_seconds)
             outcome = trials.fresh(text, seconds, job)
+            if seconds >= trials.timeout and self._failure.is_alike(outcome):
+                self._waited_out.add(text)
             if outcome.verdict is not Verdict.HANG or self._failure.is_alike(outcome) or seconds >= trials.timeout:
                 return None if outcome.verdict is Verdict.UNCHECKED else outcome
             if not self.has_time:
