@@ -188,7 +188,7 @@ def _leaks(outcome: Outcome, in_detail: bool) -> str:
     what = _LEAKED.get(outcome.cause or "", (outcome.cause or "memory").replace("-", " "))
     growth = next((each for each in outcome.growth if each.meter == outcome.cause and each.state == "lasting"), None)
     if in_detail and growth and growth.unit == "bytes":
-        return f"leaks {wording.amount(growth.per_call)} bytes of {what} a call"
+        return f"leaks {wording.amount_of_bytes(growth.per_call)} of {what} a call"
     return f"leaks {what}"
 
 

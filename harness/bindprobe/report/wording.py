@@ -144,7 +144,7 @@ def event_title(event: Event) -> str:
 def leak_title(leak: Leak) -> str:
     """Such as `Leaked: references to None (2 a call) at line 5`."""
     count = amount(leak.per_call) if leak.per_call else ""
-    size = f"{amount(leak.bytes_per_call)} bytes" if leak.bytes_per_call else ""
+    size = amount_of_bytes(leak.bytes_per_call) if leak.bytes_per_call else ""
     rate = joined(count, size, separator=", or ")
     return f"Leaked: {_LEAK_PREFIXES.get(leak.meter, '')}{leak.what} ({rate} a call){_at_line(leak.line, leak.cell)}"
 
@@ -165,6 +165,10 @@ def _at_line(line: int | None, cell: int | None) -> str:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def amount_of_bytes(size: float) -> str:
+    return "1 byte" if amount(size) == "1" else f"{amount(size)} bytes"
 
 
 def meter_name(growth: Growth) -> str:
