@@ -60,15 +60,3 @@ def test_off_linux_what_needs_supervising_is_skipped(run, tmp_path, platform):
     assert ran.code == 0 and "1 passed, 3 skipped" in ran.output and "needs Linux" in ran.output, ran.output
     ran = run("--bindprobe", env=off_linux(platform))
     assert ran.code == 4 and "needs Linux" in ran.output and "Traceback" not in ran.output
-
-
-def test_the_findings_of_a_search_run_only_when_asked_for(run, tmp_path):
-    write(tmp_path / "test_it.py", PLAIN)
-    reproducer(tmp_path / "reproducers/kept", '[[expect]]\nverdict = "crash"')
-    write(
-        reproducer(tmp_path / "corpus/toy/found", 'gate = true\n[[expect]]\nverdict = "crash"') / "finding.json", "{}"
-    )
-    bare = run("--collect-only", "-q").output
-    assert "kept" in bare and "corpus/toy" not in bare and "The findings in corpus are not run" in bare, bare
-    for arguments in (["corpus"], ["--bindprobe-current"]):
-        assert "corpus/toy/found" in run("--collect-only", "-q", *arguments).output

@@ -6,7 +6,6 @@ The keys decide, and are found without parsing, so that a manifest with a mistak
 from __future__ import annotations
 
 import difflib
-import os
 import re
 import sys
 import tomllib
@@ -21,7 +20,6 @@ import pytest
 from bindprobe.files import decoded, read_bytes
 from bindprobe.model.errors import BindprobeError
 
-_LEFT_OUT = "bindprobe-left-out"
 _MAX_BYTES = 2**20
 _KEY = re.compile(r"""^[ \t]*["']?([\w-]+)["']?[ \t]*[.=]""", re.MULTILINE)
 _TABLE = re.compile(r"""^[ \t]*\[\[?[ \t]*["']?([\w-]+)["']?[ \t]*[.\]]""", re.MULTILINE)
@@ -47,9 +45,6 @@ def collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if path.name == "reproducer.toml":
         if not (is_named or _resemble(keys, ["expect"]) or keys == {"title"}):
             return None
-        if corpus := _unwanted_corpus(path, parent.session):
-            _left_out(parent.config).folders.add(corpus)
-            return None
         from bindprobe.pytest_plugin import reproducers
 
         return reproducers.ReproducerFile.from_parent(parent, path=path)
@@ -58,39 +53,6 @@ def collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     from bindprobe.pytest_plugin import campaigns
 
     return campaigns.CampaignFile.from_parent(parent, path=path)
-
-
-def _unwanted_corpus(path: Path, session: pytest.Session) -> Path | None:
-    """Running `fuzz` must not change what a bare `pytest` runs. As tests, its findings would pass until fixed."""
-    if session.config.getoption("bindprobe_current") or not path.with_name("finding.json").exists():
-        return None
-    for place in (path, *path.parents):
-        if place.name == "corpus" and not session.isinitpath(place):
-            return place
-        if session.isinitpath(place):
-            break
-    return None
-
-
-class _LeftOut:
-    """A plugin that names the corpus folders which were not collected."""
-
-    def __init__(self) -> None:
-        self.folders: set[Path] = set()
-
-    def pytest_report_collectionfinish(self, start_path: Path) -> list[str]:
-        return [
-            f"bindprobe: The findings in {os.path.relpath(folder, start_path)} are not run. "
-            "Name that folder to replay them, or add --bindprobe-current to gate on them."
-            for folder in sorted(self.folders)
-        ]
-
-
-def _left_out(config: pytest.Config) -> _LeftOut:
-    found: _LeftOut | None = config.pluginmanager.get_plugin(_LEFT_OUT)
-    if found is None:
-        config.pluginmanager.register(found := _LeftOut(), _LEFT_OUT)
-    return found
 
 
 def _is_campaign(text: str, keys: set[str]) -> bool:
