@@ -73,6 +73,7 @@ def _extension(project):
     write(project / "work.c", source)
     subprocess.run([need("gcc"), "-g", "-shared", "-fPIC", "work.c", "-o", "libwork.so"], cwd=project, check=True)
     write(project / "case.py", "import ctypes, os\nctypes.CDLL(os.path.abspath('libwork.so')).work()\n")
+    write(project / "test_work.py", "import ctypes\nlib = ctypes.CDLL('./libwork.so')\ndef test_it(): lib.work()\n")
 
 
 def _module(project):
@@ -122,6 +123,7 @@ JOBS = {
     "pytest": Job("pytest --bindprobe test_it.py", _scripts, 1),
     "pytest-guard": Job("pytest --bindprobe-guard test_it.py", _scripts, 1),
     "pytest-leaks": Job("pytest --bindprobe-leaks test_it.py -k fine", _scripts, 0),
+    "pytest-oom": Job("pytest --bindprobe-oom test_work.py", _extension, 1),
 }
 
 

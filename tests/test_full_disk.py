@@ -50,8 +50,8 @@ def test_a_command_on_a_full_disk(tmp_path, name, place, kilobytes):
     named = "out" if place == "project/out" else tmp_path / place
     if (name, place) == ("core", "project/out"):  # The crash is real, and is shown without its core.
         assert_is_named(done, "Cannot write out/core", [1])
-    else:
-        assert_is_named(done, named, (3, 4) if name.startswith("pytest") else (3,))
+    else:  # The plugin has pytest's exit codes.
+        assert_is_named(done, named, [{"pytest-guard": 4, "pytest-oom": 1}.get(name, 3)])
 
 
 @pytest.mark.wide(but=[0])

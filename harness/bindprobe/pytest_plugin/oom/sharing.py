@@ -6,9 +6,12 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from bindprobe.files import write_text
 from bindprobe.files.temporary import TemporaryFolder
+from bindprobe.model.errors import CannotCheck
 
 _FOLDER = "BINDPROBE_OOM_FOLDER"
 _made: list[TemporaryFolder] = []
@@ -29,9 +32,12 @@ def clean_up() -> None:
 def once(subject: Iterable[str], make: Callable[[], str]) -> str:
     """The text that the first process to ask has made for this subject. The others wait for it."""
     name = hashlib.sha256(ascii(sorted(subject)).encode()).hexdigest()
-    with Path(os.environ[_FOLDER], name).open("a+", encoding="utf-8") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.seek(0)
-        if not (text := file.read()):
-            file.write(text := make())
+    answer = Path(os.environ[_FOLDER], name)
+    with answer.with_suffix(".lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if answer.exists():
+            return answer.read_text("utf-8")
+        text = make()
+        with suppress(CannotCheck):  # On a full disk, each process makes its own.
+            write_text(answer, text)
         return text
