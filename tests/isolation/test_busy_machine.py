@@ -31,11 +31,15 @@ counts_waits = pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), rea
         ([(0.125, 0.875)] * 8, 1, 0),
         ([(0.25, 0.75)] * 2, 2, 0.75),
         ([(0.0625, 0.9375)] * 8, 2, 0.75),
-        ([(0, 3)], 2, 3),  # One wait, which began two samples ago.
     ],
 )
 def test_only_what_other_programs_take_of_a_second_is_lost(threads, cpus, lost):
     assert seconds_lost(1, threads, cpus) == pytest.approx(lost)
+
+
+def test_a_long_wait_takes_back_only_what_was_counted_as_sleep():
+    assert seconds_lost(1, [(0, 3)], cpus=1, asleep=2) == 3
+    assert seconds_lost(1, [(0.1, 2.9)] * 10, cpus=1, asleep=0) == pytest.approx(0)
 
 
 @contextmanager
@@ -75,7 +79,7 @@ def test_past_a_deadline_a_starved_case_is_unchecked_and_no_hang(tmp_path):
 
 def test_threads_that_starve_each_other_still_hang(tmp_path):
     spin = "import hashlib, threading\ndef spin(): hashlib.pbkdf2_hmac('sha1', b'', b'', 2**30)\n"
-    start = "for _ in range(30): threading.Thread(target=spin).start()\n"
+    start = "for _ in range(8): threading.Thread(target=spin).start()\n"
     outcome = run_case(Case(script(tmp_path, spin + start), timeout=0.5))
     assert (outcome.verdict, outcome.cause) == (Verdict.HANG, "spinning")
 

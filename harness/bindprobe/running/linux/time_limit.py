@@ -28,7 +28,7 @@ class TimeLimit:
         self.seconds, self.lost = seconds, 0.0
         self._start = self._sampled_at = time.monotonic()
         self._latest = max(self._start + seconds, min(deadline, self._start + longest_wait(seconds)))
-        self._cpu = 0.0
+        self._cpu = self._asleep = 0.0
         self._least_lost = 0.0
         """Had the threads not depended on each other, as those that only poll do not. `lost` assumes that they did."""
         self._counts: dict[int, tuple[float, float]] = {}
@@ -93,20 +93,23 @@ class TimeLimit:
         self._counts, self._gains = {tid: self._counts[tid] for tid in gains}, {}
         self._cpu += sum(cpu for cpu, _ in gains.values())
         busy = [tid for tid, gain in gains.items() if any(gain)]
-        lost = seconds_lost(seconds, list(gains.values()), _cpus_of(busy))
+        lost = seconds_lost(seconds, list(gains.values()), _cpus_of(busy), self._asleep)
+        wanted = sum(map(sum, gains.values()))
+        self._asleep = self._asleep + seconds - wanted if wanted <= seconds else 0.0
         self.lost = min(self.lost + lost, now - self._start)
         self._least_lost += min(lost, max((queued for _, queued in gains.values()), default=0))
 
 
-def seconds_lost(seconds: float, threads: list[tuple[float, float]], cpus: float) -> float:
+def seconds_lost(seconds: float, threads: list[tuple[float, float]], cpus: float, asleep: float = 0) -> float:
     """How much sooner an idle machine would have done what these threads did in `seconds`.
 
-    Each is given as the time that it ran and the time that it was queued.
+    Each is given as the time that it ran and the time that it was queued. `asleep` is the time just before, in which
+    none seemed to want a CPU. Some of that may turn out to have been the start of a wait.
     """
     cpu, wanted = sum(ran for ran, _ in threads), sum(map(sum, threads))
     if wanted <= seconds:
         return wanted - cpu
-    late = max(0.0, max(map(sum, threads)) - seconds)  # The start of a wait that the last sample could not see
+    late = min(asleep, max(0.0, max(map(sum, threads)) - seconds))
     return max(0.0, seconds - cpu / min(wanted / seconds, cpus)) + late
 
 
