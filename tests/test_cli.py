@@ -69,7 +69,7 @@ def test_a_terminal_without_unicode_still_gets_the_diagnosis(script):
         (["case.py", "--memory", "500"], "unit"),
         (["case.py", "--timeout", "0"], "timeout"),
         (["case.py", "--timeout", "nan"], "timeout"),
-        (["case.py", "--repeat", "0"], "repeated"),
+        (["case.py", "--repeat", "0"], "--repeat must be"),
         (["case.py", "--env", "NAME"], "NAME=VALUE"),
         (["case.py", "--cwd", "gone"], "not a folder"),
         (["case.py", "--with", "a b"], "not a requirement"),

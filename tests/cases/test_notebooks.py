@@ -7,6 +7,9 @@ import pytest
 
 import bindprobe
 from bindprobe import Case, UsageError, cases
+from bindprobe.checks import Plain
+from bindprobe.diagnosis.state import Diagnosis
+from bindprobe.model.outcome import Explanation, Outcome, Script, Verdict
 from bindprobe.report import plain
 from support import cli, write
 
@@ -163,3 +166,14 @@ def test_a_list_of_cells_that_the_notebook_lacks_is_refused(tmp_path, listing):
     path = notebook(tmp_path, "a = 1", "b = 2")
     with pytest.raises(UsageError, match="code cells are 1 to 2"):
         cases.accepted(Case(path.with_name(f"{path.name}::{listing}")))
+
+
+def test_an_explanation_beside_a_short_script_names_the_cell(tmp_path):
+    case = cases.accepted(Case(notebook(tmp_path, "a = 1", "b = 2\nfree(a)")))
+    line = case.origin.notebook.places.index((2, 2)) + 1
+    whole = Outcome(Verdict.CRASH, script=Script(str(case.script), case.origin.text))
+    short = Outcome(Verdict.CRASH, script=Script(str(case.script), "free(1)"))
+    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 1, "deadline": 0, "versions": {}}
+    diagnosis = Diagnosis(case=case, check=Plain(), outcome=whole, reduced=short, is_bug=True, **settings)
+    diagnosis.explain(Explanation("freed-memory", f"It was freed at line {line}.", ()))
+    assert cases.as_given(case, diagnosis.best).explanation.text == "It was freed at line 2 of cell 2."
