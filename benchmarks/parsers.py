@@ -43,7 +43,7 @@ def measure() -> Iterator[Ratio]:
             their_rate, inputs = _search_with_atheris(python, module, instrumented, scratch / "theirs")
             lines = (_lines(python, module, counted, *kept) for kept in (("programs", programs), ("inputs", inputs)))
             yield Ratio(f"{module}, lines reached, to Atheris", *lines, unit="lines", at_least=0.8)
-            rates = document["inputs_per_second"], document["inputs"] / document["seconds"]
+            rates = document["inputs_per_second"] or 0, document["inputs"] / document["seconds"]
             yield Ratio(f"{module}, inputs while varying them", rates[0], their_rate, unit="a second", at_least=1 / 3)
             yield Ratio(f"{module}, inputs over the whole search", rates[1], their_rate, unit="a second")
 
