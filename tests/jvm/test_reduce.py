@@ -10,7 +10,7 @@ from bindprobe.model.case import Case
 from bindprobe.model.environment import Environment
 from bindprobe.running.containment import contained
 from bindprobe.running.runner import Runner
-from support import cli
+from support import cli, write
 
 pytestmark = pytest.mark.slow
 
@@ -86,3 +86,22 @@ def test_jna_loads_in_a_contained_run(java, tmp_path_factory):
     case = Case(path, environment=environment, variables={"XDG_CACHE_HOME": str(cache)})
     outcome = Runner(contained(case), Plain()).fresh()
     assert (outcome.verdict, outcome.stdout) == ("ok", "8")
+
+
+def test_a_contained_jvm_reads_its_home_and_unpacks_there_without_changing_it(java, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    write(home / ".loader/cache/.lock", "")
+    write(home / ".loader/cache/old.so", "old")
+    write(home / "data/input.txt", "input")
+    before = sorted(home.rglob("*"))
+    path = java(
+        'String home = System.getProperty("user.home");\n'
+        'for (String name : ".loader/cache/.lock .loader/cache/new.so .other".split(" "))\n'
+        '    new java.io.FileOutputStream(home + "/" + name).close();\n'
+        'for (String name : ".loader/cache/old.so data/input.txt".split(" "))\n'
+        '    System.out.print((char) new java.io.FileInputStream(home + "/" + name).read());'
+    )
+    case = Case(path, variables={"JAVA_TOOL_OPTIONS": f"-Duser.home={home}"})
+    outcome = Runner(contained(case), Plain()).fresh()
+    assert (outcome.verdict, outcome.stdout) == ("ok", "oi")
+    assert sorted(home.rglob("*")) == before

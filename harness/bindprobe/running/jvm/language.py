@@ -17,6 +17,7 @@ from bindprobe.model.errors import UsageError
 from bindprobe.model.messages import Ending, Launch
 from bindprobe.model.outcome import Frame, Outcome, Script
 from bindprobe.running.jvm import java_case
+from bindprobe.running.jvm.home import give_scratch_home
 from bindprobe.running.languages import Language, PackageReleases, PackagesUsed
 from bindprobe.running.launching import instrumented, launch_of
 
@@ -127,8 +128,8 @@ def _launch(command: list[str], case: Case, script: Script, scratch: Path) -> La
     launch.script = script
     (scratch / "printed").touch()  # A contained run may write only to the files that are there before its instruments.
     launch = instrumented(launch, case, scratch)
-    if launch.referee:  # JNA unpacks itself into ~/.cache, which in the sandbox only seems to be writable.
-        launch.command = [launch.command[0], f"-Djna.tmpdir={scratch / 'tmp'}", *launch.command[1:]]
+    if launch.referee:
+        give_scratch_home(launch, scratch / "tmp" / "home")
     return launch
 
 
