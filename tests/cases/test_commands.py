@@ -11,6 +11,7 @@ import pytest
 import bindprobe
 from bindprobe import Case, Environment, UsageError, cases
 from bindprobe.checks import Plain
+from bindprobe.report.headlines import headline
 from support import CRASH, cli_json, write
 
 MAIN = "import sys\nfrom . import reading\n\nreading.read(int(sys.argv[1]))\n"
@@ -42,7 +43,12 @@ def test_a_module_fails_at_its_own_line_and_the_rerun_line_works(project):
     assert not list(project.rglob("__pycache__"))
     _, again = cli_json(*shlex.split(outcome.rerun)[1:])
     assert again["outcomes"][0]["signature"] == outcome.signature
-    assert again["outcomes"][0]["script"] is None  # `run` takes a command as it is.
+
+
+def test_a_command_that_runs_as_given_has_the_users_innermost_line_and_no_values_of_runpy(project):
+    outcome = bindprobe.run(None, ["python", "-m", "app", "8"])
+    assert headline(outcome).endswith("at reading.py:3") and "ctypes.string_at(address)" in outcome.script.text
+    assert [frame.function for frame in outcome.frames if frame.variables] == ["string_at", "read"]
 
 
 def test_flags_and_variables_reach_the_interpreter(project):

@@ -117,6 +117,10 @@ def as_given(case: Case, outcome: Outcome) -> Outcome:
         from bindprobe.cases import jvm_project
 
         return jvm_project.in_own_source(outcome, case)
+    if case.script is None:
+        from bindprobe.cases import python_project
+
+        return python_project.in_own_source(outcome, case) if outcome.frames else outcome
     origin = case.given
     if not (origin and outcome.script and outcome.script.text == origin.text):
         return outcome

@@ -10,7 +10,13 @@ from functools import lru_cache
 from itertools import dropwhile, takewhile
 
 from bindprobe.identity.blame import interrupted, is_evaluator, is_in_target, suspects
-from bindprobe.identity.runtimes import is_java_dispatch, is_java_platform, is_java_plumbing, is_java_proxy
+from bindprobe.identity.runtimes import (
+    is_java_dispatch,
+    is_java_platform,
+    is_java_plumbing,
+    is_java_proxy,
+    is_module_runner,
+)
 from bindprobe.identity.signature import page_place, place_of
 from bindprobe.identity.symbols import base_name, library_stem
 from bindprobe.model.outcome import Frame, Outcome
@@ -21,7 +27,6 @@ _FEWEST_TURNS = 3
 _ABORT_PATH = re.compile(r"_*(?:pthread_kill|raise|gsignal|abort|kill|libc_message|malloc_printerr|assert_fail)")
 _COLLECTOR = re.compile(r"gc_collect|_?PyGC_|_Py_RunGC|collect(?:_with_callback|_generations)?$")
 _BINDING_GLUE = re.compile(r"(?:pybind11|nanobind|pyo3|boost::python)::|__Pyx_")
-_LAUNCHER = re.compile(r"^<frozen runpy>$|/(?:python[\d.]+t?|Lib)/runpy\.py$")
 # Functions that many bugs end in, and that say nothing without their callers.
 _NATIVE_HELPER = re.compile(
     r"(?i)(?:mem(?:cpy|move|set)|strn?(?:cpy|len|dup)|copy|free|alloc|abort|fail(?:ed|ure)?|fatal|die|panic|error"
@@ -127,7 +132,7 @@ class Stack:
         if self._is_collecting() and not self.own:
             return []
         managed = (frame for frame in self.frames if frame.kind != "native")
-        own = [frame for frame in managed if not (_is_standard(frame.file or "") or is_java_platform(frame))]
+        own = [frame for frame in managed if not (is_standard(frame.file or "") or is_java_platform(frame))]
         if own and own[0].function == "<module>" and not _INSTALLED.search(own[0].file or ""):
             return []  # Many a report has a line 3 of test.py.
         return [_managed_place(frame) for frame in _through_helpers(own, _MANAGED_HELPER.search) if frame.function]
@@ -143,7 +148,7 @@ def _passes_call_on(frame: Frame) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_launcher(file: str) -> bool:
-    return is_in_target(file) or bool(_LAUNCHER.search(file))
+    return is_in_target(file) or is_module_runner(file)
 
 
 def _through_helpers(frames: Sequence[Frame], is_helper: Callable[[str], object]) -> list[Frame]:
@@ -152,7 +157,7 @@ def _through_helpers(frames: Sequence[Frame], is_helper: Callable[[str], object]
 
 
 @lru_cache(maxsize=4096)
-def _is_standard(file: str) -> bool:
+def is_standard(file: str) -> bool:
     """Windows keeps the standard library in `Lib`, which is a likely name for a folder of the user's too."""
     if _INSTALLED.search(file):
         return False

@@ -133,6 +133,12 @@ _TEST_RUNNER = re.compile(
       | junit | munit | sbt | worker\.org\.gradle | io\.kotest | com\.intellij\.(?:junit\d*|rt))\.""",
     re.VERBOSE,
 )
+_PYTHON_TEST_RUNNER = re.compile(
+    r"(?:^|[/\\])(?:_pytest|pluggy)[/\\]|-packages[/\\](?:pytest|xdist|execnet)[/\\]"
+    r"|(?:python[\d.]+t?|Lib)[/\\]unittest[/\\](?!mock)"
+    r"|[/\\](?:bin|Scripts)[/\\]py\.?test\b"
+)
+_MODULE_RUNNER = re.compile(r"^<frozen runpy>$|/(?:python[\d.]+t?|Lib)/runpy\.py$")
 _CPYTHON_FOLDER = re.compile(r"(?:Objects|Python|Modules)/")
 
 
@@ -166,8 +172,15 @@ def is_java_platform(frame: Frame) -> bool:
 
 
 def is_test_runner(frame: Frame) -> bool:
-    """Whether a Java frame belongs to a test framework, or to the build tool that started it."""
+    """Whether a frame belongs to a test framework, or to the build tool that started it."""
+    if frame.kind == "python":
+        return bool(_PYTHON_TEST_RUNNER.search(frame.file or ""))
     return frame.kind == "java" and bool(_TEST_RUNNER.match(frame.function or ""))
+
+
+def is_module_runner(file: str) -> bool:
+    """Whether a Python file is runpy, which starts `python -m`."""
+    return bool(_MODULE_RUNNER.search(file))
 
 
 def is_java_proxy(frame: Frame) -> bool:

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
 
 from bindprobe.identity import cython
-from bindprobe.identity.runtimes import is_java_platform, is_java_plumbing, is_runtime, is_test_runner
+from bindprobe.identity.runtimes import is_java_platform, is_java_plumbing, is_module_runner, is_runtime, is_test_runner
 from bindprobe.identity.symbols import abridged
 from bindprobe.model.outcome import Difference, Frame, Outcome, Variable
 from bindprobe.model.results import BisectedRelease
@@ -62,10 +62,10 @@ def frame_groups(frames: Sequence[Frame]) -> list[FrameGroup]:
 
 
 def _unbroken(frames: Sequence[Frame]) -> list[FrameGroup]:
-    """A JVM's test runner is folded as one, with the JDK's frames through which it calls."""
+    """A test runner is folded as one, with the frames of the JDK or of runpy through which it calls."""
     groups: list[FrameGroup] = []
     shown: list[Frame] = []
-    for _, members in groupby(frames, lambda it: is_test_runner(it) or is_java_platform(it) or is_java_plumbing(it)):
+    for _, members in groupby(frames, _may_run_tests):
         alike = tuple(members)
         if (groups or shown) and any(map(is_test_runner, alike)):
             groups += [*_by_origin(shown), FrameGroup(alike, None, is_runtime=True)]
@@ -73,6 +73,11 @@ def _unbroken(frames: Sequence[Frame]) -> list[FrameGroup]:
         else:
             shown += alike
     return groups + _by_origin(shown)
+
+
+def _may_run_tests(frame: Frame) -> bool:
+    is_of_the_jdk = is_java_platform(frame) or is_java_plumbing(frame)
+    return is_test_runner(frame) or is_of_the_jdk or is_module_runner(frame.file or "")
 
 
 def _by_origin(frames: Sequence[Frame]) -> list[FrameGroup]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from bindprobe.identity.cython import past_helpers
-from bindprobe.identity.places import Stack
-from bindprobe.identity.runtimes import is_java_plumbing
+from bindprobe.identity.places import Stack, is_standard
+from bindprobe.identity.runtimes import is_java_plumbing, is_test_runner
 from bindprobe.identity.symbols import abridged, base_name
-from bindprobe.model.outcome import Outcome, Verdict
+from bindprobe.model.outcome import Frame, Outcome, Verdict
 from bindprobe.report import wording
 from bindprobe.report.wording import joined, one_line
 from bindprobe.shortening import end_of
@@ -134,9 +136,20 @@ def _function(outcome: Outcome) -> str:
             return called
         callers = [each for each in outcome.frames if each.kind != "native" and each.function]
         frame = next((each for each in callers if not is_java_plumbing(each)), None)
+        if frame and frame.kind == "python":
+            frame = _telling_caller(callers)
     if frame and frame.kind == "python" and frame.file:  # Its name alone, such as `save`, says little.
         return f"{frame.function} ({base_name(frame.file)})"
     return abridged(wording.frame_name(past_helpers(frame, outcome.frames))) if frame else ""
+
+
+def _telling_caller(callers: Sequence[Frame]) -> Frame:
+    """The innermost named function of the user's or a library's. The standard library's say less, as a rule."""
+    own = [each for each in callers if not (is_standard(each.file or "") or is_test_runner(each))]
+    if not own or (own[0].function == "<module>" and not (callers[0].file or "").startswith("<frozen importlib")):
+        return callers[0]
+    in_its_file = takewhile(lambda each: each.file == own[0].file, own)
+    return next((each for each in in_its_file if not (each.function or "").startswith("<")), own[0])
 
 
 def _predicate(outcome: Outcome, *, in_detail: bool = True) -> str:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 
-from bindprobe.identity.runtimes import is_runtime
+from bindprobe.identity.runtimes import is_module_runner, is_runtime
 from bindprobe.model.outcome import Frame, Variable
 from bindprobe.running.linux import ptrace
 from bindprobe.running.linux.native_stacks import Activation, Unwinder
@@ -58,7 +58,8 @@ def _assigned(frames: Iterable[Frame], found: Found) -> Iterator[Frame]:
 
 
 def _python(tid: int, frames: Sequence[Frame]) -> Found:
-    shown = [frame for frame in frames if frame.kind == "python"][:_PYTHON_FRAMES]
+    shown = [frame for frame in frames if frame.kind == "python" and not is_module_runner(frame.file or "")]
+    shown = shown[:_PYTHON_FRAMES]
     if all(frame.function == "<module>" for frame in shown):  # which has only globals
         return []
     threads = python_threads(tid, is_stopped=ptrace.is_stopped(tid), with_locals=True)
