@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bindprobe.diagnosis.experiment import Experiment
+from bindprobe.diagnosis.pins import pins_for
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.environments.builds import build_of
 from bindprobe.environments.python import interpreter
@@ -66,11 +67,13 @@ class WriteReproducer(Experiment):
             first = diagnosis.misuse_in_original or diagnosis.outcome
             verified = _from_earlier_run(diagnosis.outcome.script.text, first, diagnosis)
         is_short = length == "short"
-        fault, left_out = None, []
+        short_text = short.text if short else None
+        fault, left_out, bundle = None, [], None
         for bundle in _bundles(verified, is_short, diagnosis):
-            left_out = self._write(verified, short.text if short else None, bundle, diagnosis)
+            left_out = self._write(verified, short_text, bundle, diagnosis)
             if not (fault := _fault_in_replay(self._folder, is_short, bundle, diagnosis)):
                 break
+        pins = "" if fault else self._pin(verified, short_text, bundle, diagnosis, is_short=is_short)
 
         releases = "the bad and the fixed release" if len(verified.outcomes) > 1 else "the bad release"
         lack = f". It names {listed(left_out, 10)}, which could not be copied there" if left_out else ""
@@ -78,7 +81,31 @@ class WriteReproducer(Experiment):
             lack += f". It needs your class path, which is not in the folder: {listed(classpath.split(os.pathsep), 10)}"
         if fault:
             raise CannotCheck(f"The folder was written, but does not hold when replayed: {fault.rstrip('.')}{lack}.")
-        return f"the {length} script, on {releases}{lack}"
+        return f"the {length} script, on {releases}{lack}" + (f". {pins}" if pins else "")
+
+    def _pin(
+        self,
+        verified: _Verified,
+        short_text: str | None,
+        bundle: Bundle | None,
+        diagnosis: Diagnosis,
+        *,
+        is_short: bool,
+    ) -> str:
+        """Name the packages, where no bisection has. Returns what there is to say of that."""
+        (environment, outcome), *fixed = verified.outcomes
+        if fixed or environment.requirements:
+            return ""
+        pins = pins_for(verified.text, bundle.files if bundle else None, diagnosis)
+        if not pins.environment:
+            return pins.sentence
+        self._write(verified._replace(outcomes=[(pins.environment, outcome)]), short_text, bundle, diagnosis)
+        if diagnosis.is_overdue:
+            return f"{pins.sentence}, as installed here. There was no time to replay it in a new environment"
+        if fault := _fault_in_replay(self._folder, is_short, bundle, diagnosis):
+            self._write(verified, short_text, bundle, diagnosis)
+            pins = pins.given_up(f"it does not hold in a new environment with the same releases ({fault.rstrip('.')})")
+        return pins.sentence
 
     def _write(
         self, verified: _Verified, short_text: str | None, bundle: Bundle | None, diagnosis: Diagnosis

@@ -54,7 +54,7 @@ def with_own_modules(case: Case, text: str, homes: Mapping[str, Path]) -> str:
     waiting = started_files(case)
     texts, seen = [text], set[Path]()
     while len(seen) < _MAX_MODULES:
-        for name in sorted(_names_imported(texts[-1])):
+        for name in sorted(names_imported(texts[-1])):
             for home in dict.fromkeys([folder, homes.get(name, folder)]):
                 waiting.append(home / f"{name}.py")
                 waiting += islice((home / name).rglob("*.py"), _MAX_MODULES) if (home / name).is_dir() else ()
@@ -69,7 +69,7 @@ def with_own_modules(case: Case, text: str, homes: Mapping[str, Path]) -> str:
 
 def homes_used(case: Case, text: str, homes: Mapping[str, Path]) -> dict[str, Path]:
     """Those of the modules that `text` imports, or that the case starts."""
-    names, started = _names_imported(text), [path.resolve().with_suffix("") for path in started_files(case)]
+    names, started = names_imported(text), [path.resolve().with_suffix("") for path in started_files(case)]
     return {
         name: home
         for name, home in homes.items()
@@ -77,14 +77,14 @@ def homes_used(case: Case, text: str, homes: Mapping[str, Path]) -> dict[str, Pa
     }
 
 
-def _names_imported(text: str) -> set[str]:
+def names_imported(text: str) -> set[str]:
     found = _IMPORT.findall(text)
     modules = {module for module, _ in found if module} | set(_IMPORT_BY_CALL.findall(text))
     return modules | {name for _, names in found for name in re.findall(r"(?:^|,)\s*(\w+)", names)}
 
 
 def imported(text: str, installed: InstalledPackages) -> list[Distribution]:
-    modules = _names_imported(text)
+    modules = names_imported(text)
     return [each for each in installed.distributions if modules & _modules(each)]
 
 
@@ -110,7 +110,7 @@ def _by_likelihood(case: Case, outcome: Outcome, used: list[Distribution]) -> tu
     declared = "".join(each.text("METADATA") for each in used)
     needed = {name_of(each) for each in re.findall(r"(?m)^Requires-Dist: (.+)", declared) if "extra ==" not in each}
     text, words = outcome.script.text if outcome.script else "", set(re.findall(r"\w+", failing_line(outcome)))
-    on_the_line = _names_imported(
+    on_the_line = names_imported(
         "\n".join(line for line in text.split("\n") if words & set(re.findall(r"\w+", line)) - {"as", "import"})
     )
 

@@ -1,0 +1,59 @@
+"""A reproducer from the user's own environment names its packages, though no release was bisected."""
+
+import math
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from bindprobe import Case, Environment
+from bindprobe.checks import Plain
+from bindprobe.diagnosis.pins import pins_for
+from bindprobe.diagnosis.reproducer_folder import WriteReproducer
+from bindprobe.diagnosis.state import Diagnosis
+from support import CRASH, write
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
+    (folder,) = (tmp_path / "env").glob("lib/*/site-packages")
+    for name, code in {"widget": CRASH, "gadget": "", "unused": ""}.items():
+        write(folder / f"{name}.py", code)
+        write(folder / f"{name}-1.0.dist-info/RECORD", f"{name}.py,,")
+    return folder
+
+
+def diagnosed(folder, text):
+    case = Case(write(folder / "work/case.py", text), environment=Environment())
+    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 60, "deadline": math.inf, "versions": {}}
+    return Diagnosis(case=case, check=Plain(), outcome=Plain().run(case), is_bug=True, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.wide(but=[0])
+@pytest.mark.parametrize(
+    ("released", "pins", "words"),
+    [(CRASH, ["widget==1.0"], "It pins widget==1.0"), ("", None, "It pins no package, since it does not hold")],
+)
+def test_pins_are_kept_if_they_replay(site, publish, tmp_path, released, pins, words):
+    publish("widget", {"1.0": released})
+    diagnosis = diagnosed(tmp_path, "import widget\n")
+    WriteReproducer(tmp_path / "bug", "A crash").attempt(diagnosis)
+    (expected,) = tomllib.loads((tmp_path / "bug/reproducer.toml").read_text())["expect"]
+    assert expected.get("with") == pins
+    assert diagnosis.steps[0].state == "done" and words in diagnosis.steps[0].result
+
+
+def test_what_cannot_be_pinned_is_named(site, publish, tmp_path):
+    publish("widget", {"1.0": CRASH})
+    text = "import gadget, widget\n"
+    diagnosis = diagnosed(tmp_path, text)
+    assert "the package index does not offer gadget 1.0" in pins_for(text, {}, diagnosis).sentence
+    write(site / "gadget-1.0.dist-info/direct_url.json", '{"url": "file:///gadget.whl", "archive_info": {}}')
+    assert pins_for(text, {}, diagnosis).sentence == (
+        "It pins no package, since it needs gadget 1.0, which did not come from an index. "
+        "Elsewhere, install widget==1.0 first"
+    )
