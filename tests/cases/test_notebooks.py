@@ -1,13 +1,16 @@
 """Notebooks, run with no IPython."""
 
 import json
+import math
 import shutil
 
 import pytest
 
 import bindprobe
 from bindprobe import Case, UsageError, cases
+from bindprobe.cases.places import with_cells
 from bindprobe.checks import Plain
+from bindprobe.diagnosis.experiments.other_bugs import LookForOtherBugs
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.model.outcome import Explanation, Outcome, Script, Verdict
 from bindprobe.report import plain
@@ -177,3 +180,24 @@ def test_an_explanation_beside_a_short_script_names_the_cell(tmp_path):
     diagnosis = Diagnosis(case=case, check=Plain(), outcome=whole, reduced=short, is_bug=True, **settings)
     diagnosis.explain(Explanation("freed-memory", f"It was freed at line {line}.", ()))
     assert cases.as_given(case, diagnosis.best).explanation.text == "It was freed at line 2 of cell 2."
+
+
+def test_only_bindprobes_own_words_get_a_cells_lines_and_only_once(tmp_path):
+    book = cases.accepted(Case(notebook(tmp_path, "a = 1", "b = 2\nfree(a)"))).origin.notebook
+    first, last = (book.places.index(place) + 1 for place in [(1, 1), (2, 2)])
+    kept = f'"bad at line {last}" (line {last} of the short script)'
+    named = with_cells(f"without line {first}, {last}; at line 1; {kept}", book)
+    assert named == f"without line 1 of cell 1, line 2 of cell 2; at a line outside the cells; {kept}"
+    assert with_cells(named, book) == named
+
+
+@pytest.mark.wide
+def test_a_step_and_a_further_bug_name_cells(tmp_path, faults):
+    first = f"import ctypes\nlib = ctypes.CDLL({str(faults)!r})\nctypes.string_at(8)"
+    case = cases.accepted(Case(notebook(tmp_path, first, "lib.free_twice()")))
+    seen = Plain().run(case)
+    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 60, "deadline": math.inf, "versions": {}}
+    diagnosis = Diagnosis(case=case, check=Plain(), outcome=seen, is_bug=True, **settings)
+    LookForOtherBugs().attempt(diagnosis)
+    assert diagnosis.steps[0].result == "double-free at line 1 of cell 2"
+    assert diagnosis.other_findings[0].notes[0].endswith("without line 3 of cell 1.")

@@ -12,20 +12,29 @@ from typing import TypeVar
 from bindprobe.cases.scripts import read_script
 from bindprobe.model.case import Notebook, Origin
 from bindprobe.model.errors import UsageError
-from bindprobe.model.outcome import Event, FailedAllocation, Frame, Leak, Outcome
+from bindprobe.model.outcome import Event, Explanation, FailedAllocation, Frame, Leak, Outcome
 
 _Placed = TypeVar("_Placed", Outcome, Event, Leak, FailedAllocation)
+_QUOTED = r'`[^`]*`|"[^"]*"'  # Code, or a library's words, whose lines are others.
+_LINES = re.compile(_QUOTED + r"|\bline (\d++(?:, \d++(?! of ))*+)(?! of (?:cell \d|the short script))")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib/python[\d.]+t?/|^<|/bindprobe/.*/target/")
 
 
 def with_cells(words: str, notebook: Notebook) -> str:
     """bindprobe's own words, with each line of the text that ran named as the user knows it."""
 
-    def named(found: re.Match[str]) -> str:
-        place = notebook.place_of(int(found[1]))
-        return f"line {place[1]} of cell {place[0]}" if place else found[0]
+    def named(line: str) -> str:
+        place = notebook.place_of(int(line))
+        return f"line {place[1]} of cell {place[0]}" if place else "a line outside the cells"
 
-    return re.sub(r"\bline (\d+)", named, words)
+    return _LINES.sub(lambda found: ", ".join(map(named, found[1].split(", "))) if found[1] else found[0], words)
+
+
+def explained_with_cells(explanation: Explanation, notebook: Notebook) -> Explanation:
+    if explanation.kind == "input":  # It quotes code, and a line of the short script.
+        return explanation
+    counts = tuple(replace(each, change=with_cells(each.change, notebook)) for each in explanation.experiments)
+    return replace(explanation, text=with_cells(explanation.text, notebook), experiments=counts)
 
 
 def in_notebook(outcome: Outcome, notebook: Notebook) -> Outcome:
@@ -62,7 +71,7 @@ def in_notebook(outcome: Outcome, notebook: Notebook) -> Outcome:
     if message and (outcome.story or outcome.leaks):  # These are bindprobe's own words.
         message = with_cells(message, notebook)
     if explanation:
-        explanation = replace(explanation, text=with_cells(explanation.text, notebook))
+        explanation = explained_with_cells(explanation, notebook)
     return replace(
         shown,
         script=replace(outcome.script, text=notebook.cells[shown.cell - 1]) if shown.cell else None,

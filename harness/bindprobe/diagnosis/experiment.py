@@ -30,6 +30,8 @@ class Experiment(ABC):
     needs_jvm_source: ClassVar[bool] = False
     """True if on the JVM it applies only to a source file, and not to a command."""
     is_listed_when_skipped: ClassVar[bool] = True
+    names_lines: ClassVar[bool] = False
+    """True if its result may name lines of the whole script, as that of any experiment that `explains` may."""
 
     def reason_to_skip(self, diagnosis: Diagnosis) -> str | None:
         """Why it does not apply to this bug, as a sentence for the report. None if it does."""
@@ -66,7 +68,9 @@ class Experiment(ABC):
             return DiagnosisStep(self.name, "skipped", reason)
         log.info("Step: %s", self.name)
         try:
-            return DiagnosisStep(self.name, "done", self.run(diagnosis))
+            result = self.run(diagnosis)
+            names_lines = self.names_lines or self.explains not in (None, "input")
+            return DiagnosisStep(self.name, "done", diagnosis.with_given_lines(result) if names_lines else result)
         except UsageError as error:
             return DiagnosisStep(self.name, "skipped", str(error))
         except (BindprobeError, OSError) as error:

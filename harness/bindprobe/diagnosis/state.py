@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from bindprobe.bisection.timeline import Timeline
-from bindprobe.cases.places import with_cells
+from bindprobe.cases.places import explained_with_cells, with_cells
 from bindprobe.checks import Check, Plain
 from bindprobe.checks.diff import Diff
 from bindprobe.checks.guard import Guard
 from bindprobe.conflicts.loading import Loading
 from bindprobe.diagnosis.concurrency.survey import Survey
-from bindprobe.model.case import Case
+from bindprobe.model.case import Case, Notebook
 from bindprobe.model.outcome import Explanation, ExplanationKind, Outcome, RunCount, Verdict
 from bindprobe.model.results import DiagnosisStep, LocalBuild
 from bindprobe.reduction import reducer
@@ -164,13 +164,17 @@ class Diagnosis:
         )
 
     def _explanation_to_show(self) -> Explanation | None:
-        """Beside a short script, nothing later would turn the lines that a notebook ran as into those of its cells."""
-        found, origin, short = self.explanation, self.case.given, self.reduced and self.reduced.script
-        if not (found and origin and origin.notebook and short) or short.text == origin.text:
-            return found
-        if found.kind == "input" or self.slow_original:  # Their lines are not the notebook's.
-            return found
-        return replace(found, text=with_cells(found.text, origin.notebook))
+        found, notebook = self.explanation, self._notebook
+        return explained_with_cells(found, notebook) if found and notebook else found
+
+    def with_given_lines(self, words: str) -> str:
+        """bindprobe's own words about the whole script, with a notebook's lines as those of its cells."""
+        return with_cells(words, self._notebook) if self._notebook else words
+
+    @property
+    def _notebook(self) -> Notebook | None:
+        """A captured call has lines of its own."""
+        return self.case.given.notebook if self.case.given and not self.slow_original else None
 
     @property
     def check_for_releases(self) -> Check:

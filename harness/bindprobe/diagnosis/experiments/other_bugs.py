@@ -30,6 +30,7 @@ _SHARE_OF_THE_TIME = 0.5
 
 class LookForOtherBugs(Experiment):
     name = "other bugs"
+    names_lines = True
 
     def reason_to_skip(self, diagnosis: Diagnosis) -> str | None:
         if _is_of_the_whole_run(diagnosis):
@@ -110,7 +111,7 @@ def _first_finding(diagnosis: Diagnosis, rest: Remainder, deadline: float) -> Ou
             is_same_bug(outcome, each) for each in runner.repeat(runs, seconds)
         ):
             note = f"Seen when run {check.how} without line {listed(list(map(str, sorted(rest.left_out))), 12)}."
-            notes = (note, *outcome.notes)
+            notes = (diagnosis.with_given_lines(note), *outcome.notes)
             diagnosis.add_finding(replace(outcome, runs=runner.runs + has_failed, failures=2, notes=notes, rerun=None))
         return outcome
     return None

@@ -17,6 +17,7 @@ _OTHER_BUILDS = "A release that was built without the sanitizer may pass althoug
 
 class ReadSanitizer(Experiment):
     name = "sanitizer"
+    names_lines = True
     needs_time = False
     is_listed_when_skipped = False
 

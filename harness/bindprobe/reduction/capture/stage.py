@@ -56,7 +56,7 @@ def capture(task: Task, program: Case) -> Simpler | str:
     for is_last_run in (False, True):
         if time.monotonic() + trials.run_seconds > task.deadline:
             return _failure(trials, "There was no time to run it again and capture its values")
-        log.info("The program is slow. Running it again, to save the values at %s", _name(places[0]))
+        log.info("The program is slow. Running it again, to save the values at %s", _name(places[0], task.case))
         recording = Recording(places, trials.run_seconds, visits)
         recorded = replace(program, instruments=(*program.instruments, recording), timeout=_longer(program, known))
         outcome = Runner(recorded, task.seen.check).fresh(seconds=task.deadline - time.monotonic())
@@ -92,8 +92,11 @@ def _places(outcome: Outcome) -> list[Frame]:
     return list(own.values())[:_MAX_PLACES]
 
 
-def _name(place: Frame) -> str:
-    return f"{os.path.basename(place.file or '')}:{place.line}"
+def _name(place: Frame, case: Case) -> str:
+    name, notebook = os.path.basename(place.file or ""), case.given and case.given.notebook
+    if notebook and case.script and name == case.script.name and (in_cell := notebook.place_of(place.line)):
+        return f"line {in_cell[1]} of cell {in_cell[0]}"
+    return f"{name}:{place.line}"
 
 
 class _Trials:
@@ -137,7 +140,7 @@ class _Trials:
         return known.verdict is Verdict.ERROR and bool(is_check or known.exception == "AssertionError")
 
     def _note(self, snapshot: Snapshot) -> str:
-        place = _name(self._places[snapshot.site // SITES_PER_PLACE])
+        place = _name(self._places[snapshot.site // SITES_PER_PLACE], self._task.case)
         visit = f", at its visit {snapshot.visit:,}," if snapshot.visit > 1 else ""
         return (
             f"A run takes {self.run_seconds:.0f} s, so the values that {place} uses{visit} were captured. "
@@ -145,7 +148,7 @@ class _Trials:
         )
 
     def reason(self) -> str:
-        place = _name(self._places[0])
+        place = _name(self._places[0], self._task.case)
         if any(outcome.verdict is not Verdict.HANG for outcome in self._outcomes):
             return (
                 f"The failure does not depend only on the values that {place} uses: a fresh process did not fail alike"
