@@ -166,6 +166,7 @@ def diagnose(
     from bindprobe.diagnosis import reproducer_folder, values
     from bindprobe.diagnosis.command_reproducer import WriteCommandReproducer
     from bindprobe.diagnosis.diagnoser import diagnose_case
+    from bindprobe.diagnosis.own_mistakes import own_mistake
     from bindprobe.report import bug_report, html
 
     check_writable(folder / BUG_REPORT)
@@ -213,6 +214,7 @@ def diagnose(
         local_builds=diagnosis.local_builds,
         other_bisections=[each.summary() for each in diagnosis.other_timelines],
         bug_report=issue_text,
+        own_mistake=own_mistake(diagnosis),
     )
     html.write(result, folder, in_use=diagnosis.opened)
     log.info("The report is %s", report)

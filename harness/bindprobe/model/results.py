@@ -197,6 +197,8 @@ class DiagnoseResult(Result):
     local_builds: list[LocalBuild] = field(default_factory=list)
     bug_report: str | None = None
     """The Markdown to paste into an issue, as in report.md."""
+    own_mistake: str | None = None
+    """What says so, if the failure looks like a mistake in the user's code and not a library's bug."""
 
 
 @dataclass(frozen=True, kw_only=True)

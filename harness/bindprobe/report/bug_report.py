@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bindprobe import cases
+from bindprobe.diagnosis.own_mistakes import own_mistake
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.model.outcome import Frame, Outcome
 from bindprobe.report import excerpts, markdown, wording
@@ -42,7 +43,10 @@ def _parts(diagnosis: Diagnosis, heading: str, hide: Redactor) -> Iterator[str]:
     """Each piece is redacted before it is formatted, since a secret that has been cut short is not recognised."""
     outcome = diagnosis.best
     yield f"# {code(hide.text(heading))}"
-    if cause := wording.cause(outcome):
+    if mistake := own_mistake(diagnosis):
+        yield markdown.prose(hide.text(mistake))
+        yield "Mend that first. As it stands, there is nothing here to send to a library's maintainers."
+    elif cause := wording.cause(replace(outcome, story=(diagnosis.guarded or outcome).story)):
         yield markdown.prose(hide.text(cause))
     if outcome.script:
         shown = hide.code(outcome.script.text)
@@ -59,7 +63,7 @@ def _parts(diagnosis: Diagnosis, heading: str, hide: Redactor) -> Iterator[str]:
     if len(threads) > _MAX_STACKS:
         yield more(len(threads) - _MAX_STACKS, "stack")
     for other in diagnosis.other_findings:
-        yield from _other_finding(other, diagnosis.case_name, hide)
+        yield from _other_finding(cases.as_given(diagnosis.case, other), diagnosis.case_name, hide)
     yield from _data(diagnosis, hide)
     yield "## What was tried"
     steps = wording.folded(diagnosis.steps)

@@ -60,8 +60,10 @@ class Section:
 
     @property
     def cause(self) -> str:
-        outcomes = self.result.outcomes if isinstance(self.result, DiagnoseResult) else ()
-        return outcomes[0].explanation.text if outcomes and outcomes[0].explanation else ""
+        if not (isinstance(self.result, DiagnoseResult) and self.result.outcomes):
+            return ""
+        explanation = self.result.outcomes[0].explanation
+        return self.result.own_mistake or (explanation.text if explanation else "")
 
     @property
     def lead(self) -> str:

@@ -82,7 +82,7 @@ def _result(result: Result) -> Iterator[Part]:
 
 def _diagnosis(result: DiagnoseResult) -> Iterator[Part]:
     for outcome in result.outcomes:
-        if cause := wording.cause(outcome):
+        if cause := result.own_mistake or wording.cause(outcome):
             yield from (text(cause, "bold"), Text())
         yield from _outcome(outcome)
     for other in result.other_findings:
