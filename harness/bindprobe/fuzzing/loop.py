@@ -126,6 +126,16 @@ class ProgramGenerator(ABC, Generic[W, B, F]):
         self.totals = SearchTotals()
         self.waiting: list[F] = []
         """Failures that no finding explains, and that have not been examined yet."""
+        self.unconfirmed: list[str] = []
+        """What was seen of each failure that `totals.unconfirmed` counts."""
+
+    def note_unconfirmed(self, words: str) -> None:
+        self.totals.unconfirmed += 1
+        self.unconfirmed.append(words)
+
+    def in_words(self, failure: F) -> str:
+        """What was seen, and where."""
+        return failure.symptom.words
 
     @abstractmethod
     def start_worker(self, scratch: Path) -> W: ...
@@ -316,9 +326,11 @@ class FuzzLoop(Generic[W, B, F]):
         if is_suspicion and not (examined and examined.outcome):
             self._spent_on_suspicions += cost
         if examined is None:
-            self._totals.unconfirmed += not is_suspicion
+            if not is_suspicion:
+                self._generator.note_unconfirmed(self._generator.in_words(failure))
             return
-        self._count_hit(failure, self._explaining(examined.symptom) or self._narrowed(examined) or self._add(examined))
+        known = self._explaining(examined.symptom) or self._narrowed(examined)
+        self._count_hit(failure, known or self._add(examined, failure))
 
     def _explaining(self, symptom: Symptom) -> Finding | None:
         return next((finding for finding in self.findings if finding.symptom.explains(symptom)), None)
@@ -330,13 +342,13 @@ class FuzzLoop(Generic[W, B, F]):
                 return finding
         return None
 
-    def _add(self, finding: Finding) -> Finding:
+    def _add(self, finding: Finding, failure: F) -> Finding:
         """One that was not confirmed is remembered too, so that it is not shrunk again and again."""
         if finding.outcome:
             finding.folder = self._corpus.save(finding)
             log.info("New finding: %s (%s)", finding.title, finding.folder)
         else:
-            self._totals.unconfirmed += 1
+            self._generator.note_unconfirmed(self._generator.in_words(failure))
             log.warning("Not kept, since a fresh process did not show it: %s", finding.symptom.words)
         self.findings.append(finding)
         return finding

@@ -25,6 +25,7 @@ from bindprobe.running.python.packages import imported, installed_for
 from bindprobe.running.session import require_linux
 
 DEFAULT_SECONDS = 60.0
+_MAX_UNCONFIRMED = 10
 _SIGNED_BY_A_RUN = (Verdict.CRASH, Verdict.HANG, Verdict.LEAK)
 
 
@@ -105,10 +106,20 @@ def fuzz(
     result = FuzzResult(outcomes=outcomes, seconds=round(loop.seconds, 3), seed=seed, **asdict(generator.totals))
     result = replace(result, module=module, suite=suite, environment=case.environment.label, release=release)
     result = generator.completed(result)
+    if generator.unconfirmed:
+        result = replace(result, notes=[*(result.notes or ()), *_notes_on_unconfirmed(generator.unconfirmed)])
     if programs and result.programs < programs and not obstacle:
         note = f"Time ran out before {programs:,} programs, so this search may not repeat. Allow more with --time."
         result = replace(result, notes=[*(result.notes or ()), note])
     return result
+
+
+def _notes_on_unconfirmed(failures: Sequence[str]) -> list[str]:
+    distinct = list(dict.fromkeys(failures))
+    notes = [f"Seen, but not confirmed by a fresh process: {words}." for words in distinct[:_MAX_UNCONFIRMED]]
+    if len(distinct) > _MAX_UNCONFIRMED:
+        notes.append(f"Other failures that were not confirmed: {len(distinct) - _MAX_UNCONFIRMED}.")
+    return notes
 
 
 def _release_of(module: str, case: Case) -> str | None:

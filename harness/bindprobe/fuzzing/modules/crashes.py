@@ -15,11 +15,12 @@ from bindprobe.fuzzing.findings import Symptom
 from bindprobe.fuzzing.target.literals import Literal, source_for, with_source
 from bindprobe.fuzzing.target.steps import MISUSES, Misuse, Step, source_of
 from bindprobe.fuzzing.target.values import MODULES
-from bindprobe.model.outcome import Verdict
+from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.running.python.edits import syntax
 
 _TAKES_AN = re.compile(r"_*(?!one|eu)(?:[aeiox]|un(?!i)|u[lmp])", re.IGNORECASE)
 """Going by sound: an Unpacker and an XMLParser, but a Union."""
+_LONGEST_CALL = 160
 
 
 @dataclass(eq=False)
@@ -33,6 +34,8 @@ class CrashedProgram:
     """Those of the user's examples, whose statements may be among the steps."""
     verdict: Verdict = Verdict.CRASH
     """Or else what it is only suspected of: a hang, if it ran out of time, or a leak."""
+    seen: str = ""
+    """How its fork died, as `death_in_words` gives it."""
 
     @property
     def rank(self) -> int:
@@ -110,6 +113,23 @@ def last_program(records: Iterable[tuple[str, Any]]) -> LastProgram | None:
     return program if all(step.member.isprintable() for step in program.steps) else None
 
 
+def death_in_words(outcome: Outcome) -> str:
+    death = (outcome.cause if outcome.story else None) or outcome.exception or outcome.signal or "a crash"
+    return f"{death} in {outcome.culprit.function}" if outcome.culprit and outcome.culprit.function else death
+
+
+def call_in_words(steps: Sequence[Step]) -> str:
+    """The last statement, with the member that it calls if it does not show that."""
+    last = steps[-1]
+    source = ascii(source_of(last.code))[1:-1] if "\n" in source_of(last.code) else source_of(last.code)
+    if len(source) > _LONGEST_CALL:
+        source = source[: _LONGEST_CALL - 1] + "…"
+    member = last_member(steps)
+    if not member or source.startswith(member):
+        return f"`{source}`"
+    return f"`{source}`, {'a call of' if last.member else 'after'} {name_of_member(member)}"
+
+
 def last_member(steps: Sequence[Step]) -> str:
     return next((step.member for step in reversed(steps) if step.member), "")
 
@@ -159,7 +179,7 @@ def script_of(steps: Iterable[Step], modules: Collection[str], imports: Sequence
         return None
     named = {_dotted_name(node.value) for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     named.add(next(iter(modules)))
-    heading = [f"import {name}" for name in (*MODULES, *modules) if name in named]
+    heading = [f"import {name}" for name in dict.fromkeys((*MODULES, "numpy", *modules)) if name in named]
     return "\n".join([*heading, *imports, body])
 
 

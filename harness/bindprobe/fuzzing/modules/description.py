@@ -29,6 +29,8 @@ class ModuleDescription:
     skipped: dict[str, str] = field(default_factory=dict)
     bases: dict[str, list[tuple[str, str, list[str]]]] = field(default_factory=dict)
     """By the path of each class, the fields of each `Base`, from the most general on."""
+    lacks_numpy: bool = False
+    """Whether its signatures ask for arrays that cannot be made."""
 
     def bases_of(self, path: str) -> list[Base]:
         return list(map(Base._make, self.bases.get(path, ())))

@@ -5,16 +5,19 @@ from __future__ import annotations
 import keyword as reserved
 import random
 import re
+import sys
 from typing import Sequence
 
-from . import values
+from . import array_calls, array_hints, values
+from .array_hints import ArrayHint
+from .arrays import ArrayMaker
 from .coverage import Words, pick
 from .data import DataMutator
 from .knowledge import Knowledge
 from .literals import source_for
 from .outputs import subject_of
 from .parameters import Parameter, quoted
-from .steps import Arguments, Value
+from .steps import Arguments, Value, replaced
 from .surface import Member
 
 _ARITY = re.compile(r"(?:exactly|at least|expected|takes|missing|requires) (\d|one|two|no)\b")
@@ -23,6 +26,7 @@ _UNKNOWN = Parameter("", "")
 _CHANCE_OF_NEW_DATA = {"str": 0.4, "bytes": 0.4, "file": 0.3, "dict": 0.4, "list": 0.15, "int": 0.05}
 
 _KINDS_OF_OUTPUTS = ("str", "bytes", "file", "dict", "list")
+_KINDS_THAT_MAY_BE_ARRAYS = {"list", "bytes", "float"}
 
 
 class ArgumentChooser:
@@ -36,7 +40,13 @@ class ArgumentChooser:
         words: Words,
         literals: Sequence[str],
         samples: Sequence[bytes],
+        has_numpy: bool = False,
     ) -> None:
+        self._has_numpy = has_numpy
+        self._library_uses_numpy = "numpy" in sys.modules
+        self._mendings: dict[str, array_calls.Mending] = {}
+        self._array_maker: ArrayMaker | None = None
+        """That of the call whose arguments are being chosen, once it has an array."""
         self.known, self.draw, self.data = known, draw, data
         self._keywords, self._literals, self._samples = words.keywords, literals, samples
         self.types = list(known.recipes)
@@ -51,6 +61,8 @@ class ArgumentChooser:
         draw = self.draw
         accepted = self.known.accepted_arguments.get(member.key)
         near_misses = self.known.near_misses.get(member.key)
+        if not accepted and (mended := self._mended(member)):
+            return mended
         if accepted and not hostility:
             return draw.choice(accepted)
         if accepted and draw.random() < 0.7:
@@ -58,6 +70,67 @@ class ArgumentChooser:
         if near_misses and draw.random() < 0.4:
             return self.changed(draw.choice(near_misses), member, hostility)
         return self._fresh(member, hostility)
+
+    def plausible(self, member: Member) -> Arguments:
+        """The fewest that have worked, or else the likeliest value for each required parameter."""
+        if accepted := self.known.accepted_arguments.get(member.key):
+            return min(accepted, key=len)
+        if mended := self._mended(member):
+            return mended
+        self.data.turn_to(member.key)
+        self._array_maker = None
+        required = [each for each in self.parameters(member) if each.is_required]
+        return tuple((each.name if each.is_keyword_only else "", self._likeliest(member, each)) for each in required)
+
+    def _likeliest(self, member: Member, parameter: Parameter) -> Value:
+        if array := self._array_for(member, parameter):
+            return array
+        if named := self._types_named(parameter.hint, parameter.name):
+            is_list = "list" in values.kinds_in(parameter.hint) and self.draw.random() < 0.6
+            return ("list" if is_list else "object"), self.draw.choice(named)
+        if kinds := values.kinds_in(parameter.hint) or values.kinds_in(parameter.name):
+            return "literal", self.draw.choice(values.ORDINARY[self.draw.choice(kinds)])
+        return self._value(member, parameter, 0)
+
+    def _types_named(self, hint: str, name: str) -> list[str]:
+        words = values.names_in(f"{hint} {name}".lower())
+        return [self._types_by_name[word] for word in words if word in self._types_by_name]
+
+    def note_refusal(self, member: Member, arguments: Arguments, error: BaseException) -> None:
+        """Until a member that takes arrays has returned, each of its calls mends the one before."""
+        if not (self._has_numpy and arguments) or member.key in self.known.accepted_arguments:
+            return
+        message = " ".join(each[:300].partition("\n")[0] for each in error.args if type(each) is str)
+        if mending := self._mendings.get(member.key):
+            mending.arguments, mending.message = arguments, message
+        elif array_hints.is_about_arrays(message) or array_calls.arrays_among(arguments):
+            self._mendings[member.key] = array_calls.Mending(self.draw, arguments, message)
+
+    def _mended(self, member: Member) -> Arguments | None:
+        mending = self._mendings.get(member.key)
+        if not mending:
+            return None
+        if mending.is_stuck or _ARITY.search(mending.message) or "incompatible" in mending.message:
+            del self._mendings[member.key]
+            return None
+        return mending.mended(self.parameters(member)) or self.changed(mending.arguments, member, 0)
+
+    def _array_for(self, member: Member, parameter: Parameter) -> Value | None:
+        """Mostly, if its hint names one. With no such hint, at times, if the library or the member deals in arrays."""
+        if not self._has_numpy:
+            return None
+        chance, hint = 0.9, array_hints.in_signature(parameter.hint)
+        if not hint:
+            kinds = values.kinds_in(parameter.hint) or values.kinds_in(parameter.name)
+            if kinds and not _KINDS_THAT_MAY_BE_ARRAYS.intersection(kinds):
+                is_length = "int" in kinds and self._array_maker and self.draw.random() < 0.5
+                return ("literal", str(self._array_maker.integer())) if self._array_maker and is_length else None
+            is_asked_for = array_hints.is_about_arrays(self._errors(member))
+            chance, hint = 0.6 if is_asked_for else 0.15 if self._library_uses_numpy else 0, ArrayHint()
+        if not chance or self.draw.random() >= chance:
+            return None
+        self._array_maker = self._array_maker or ArrayMaker(self.draw)
+        return "literal", self._array_maker.made(hint).source
 
     def parameters(self, member: Member) -> list[Parameter]:
         """With no signature to go by, the number of them is taken from error messages, or guessed."""
@@ -73,6 +146,7 @@ class ArgumentChooser:
 
     def _fresh(self, member: Member, hostility: float) -> Arguments:
         self.data.turn_to(member.key)
+        self._array_maker = None
         parameters = self.parameters(member)
         arguments, is_in_order = [], True
         chance = self.draw.choice((0, 0, 0.5, 1.5)) / max(1, len(parameters))
@@ -87,6 +161,9 @@ class ArgumentChooser:
     def changed(self, arguments: Arguments, member: Member, hostility: float) -> Arguments:
         """With one more argument, or with another value for one."""
         draw, parameters = self.draw, self.parameters(member)
+        self._array_maker = array_calls.maker_for(arguments, draw)
+        if self._array_maker and member.key in self.known.accepted_arguments and draw.random() < 0.6:
+            return array_calls.varied(arguments, draw)
         keywords = [keyword for keyword, _ in arguments]
         self.data.turn_to(member.key)
         if self._keywords and draw.random() < (0.05 if member.overloads else 0.25) and member.is_call:
@@ -115,10 +192,11 @@ class ArgumentChooser:
         kind = draw.choice(kinds if kinds and draw.random() < 0.9 else values.KINDS)
         if draw.random() < hostility:
             return self._hostile_value(kind)
+        if array := self._array_for(member, parameter):
+            return array
         if output := self._output_for(member, kind, bool(kinds)):
             return output
-        words = values.names_in(f"{hint} {parameter.name}".lower())
-        named = [self._types_by_name[word] for word in words if word in self._types_by_name]
+        named = self._types_named(hint, parameter.name)
         chance_of_an_object = 0.05 if kinds else 0.35
         if self.types and draw.random() < (0.8 if named else chance_of_an_object):
             own = member.key.rpartition(".")[0]
@@ -185,7 +263,3 @@ def _stream_of(source: str) -> Value:
 
 def is_keyword_name(word: str) -> bool:
     return word.isidentifier() and not reserved.iskeyword(word) and word != "__debug__"
-
-
-def replaced(arguments: Arguments, place: int, value: Value) -> Arguments:
-    return (*arguments[:place], (arguments[place][0], value), *arguments[place + 1 :])

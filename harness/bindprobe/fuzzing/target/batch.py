@@ -6,6 +6,7 @@ import ctypes
 import functools
 import gc
 import importlib
+import importlib.util
 import os
 import random
 import shutil
@@ -19,6 +20,8 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence, Tuple
 
 from . import coverage, values
 from .arguments import ArgumentChooser
+from .array_hints import mentions_an_array
+from .arrays import LazyNumpy
 from .calls import Caller
 from .data import DataMutator
 from .docstrings import docstrings_in
@@ -32,6 +35,7 @@ from .program import DeadEnd, Journal, RunningProgram
 from .seeds import ExampleRun
 from .steps import Misuse, Strategy
 from .surface import Surface, type_key
+from .sweep import Sweep, SweepOrder
 from .tactics import Tactics
 
 Fields = Sequence[Tuple[Any, ...]]
@@ -70,6 +74,8 @@ class BatchOrder(NamedTuple):
     unsolved: int = 0
     replayed: Sequence[tuple[Fields, Misuse | None]] = ()
     """Pooled programs that the guard has yet to see. They may have half of the batch."""
+    sweep: tuple[Any, ...] | None = None
+    """The fields of a SweepOrder, if the batch is to sweep in the place of following its strategy."""
 
 
 class LoadedModule:
@@ -87,6 +93,15 @@ class LoadedModule:
             self.members += self.surface.members(kind)
         for member in self.members:  # Each fork would otherwise parse them again.
             _ = member.overloads, member.strings
+        self.has_numpy = "numpy" in sys.modules or bool(importlib.util.find_spec("numpy"))
+        hints = (each.hint for member in self.members for parameters in member.overloads for each in parameters)
+        self._takes_arrays = any(map(mentions_an_array, hints))
+        if self.has_numpy and self._takes_arrays:
+            try:
+                importlib.import_module("numpy")
+            except Exception:
+                self.has_numpy = False
+        self.names.setdefault("numpy", sys.modules.get("numpy") or LazyNumpy())
 
     def description(self) -> dict[str, Any]:
         """What the supervisor needs to know of it."""
@@ -96,7 +111,8 @@ class LoadedModule:
             classes[constructor.key] = type_key(kind), probes[:_MAX_PROBES]
         bases = {each.key: list(self._bases_of(kind, each.key)) for kind, each in self.surface.classes.items()}
         modules, skipped = list(self.surface.modules), self.surface.skipped
-        return {"modules": modules, "classes": classes, "skipped": skipped, "bases": bases}
+        lacks_numpy = self._takes_arrays and not self.has_numpy
+        return {"modules": modules, "classes": classes, "skipped": skipped, "bases": bases, "lacks_numpy": lacks_numpy}
 
     def _bases_of(self, kind: type, path: str) -> Iterator[tuple[str, str, list[str]]]:
         for place, base in reversed(list(enumerate(kind.__mro__))):
@@ -137,8 +153,10 @@ class BatchRun:
         self._known = Knowledge(tables, draw)
         self._limits = Limits(order.wall_limit, order.cpu_limit, order.slowdown)
         data = DataMutator(draw, guidance.words, order.is_sandboxed)
-        chooser = ArgumentChooser(self._known, draw, data, guidance.words, order.literals, order.samples)
-        self._caller = Caller(module.surface, chooser, guidance.guides)
+        chooser = ArgumentChooser(
+            self._known, draw, data, guidance.words, order.literals, order.samples, module.has_numpy
+        )
+        self._caller = Caller(module.surface, chooser, guidance.guides or bool(order.sweep))
         self._pool = ForkPool(self._caller, guidance, self._run_program, journal.record, self._limits.is_counted)
         self._pool.give([program_of(*each) for each in order.pool], order.unsolved)
         for sample in order.samples:
@@ -170,6 +188,22 @@ class BatchRun:
         if renew_guard:
             self._replay(renew_guard, deadline - order.seconds / 2)
         self._guidance.settle()
+        if order.sweep:
+            self._sweep(Sweep(self._caller, SweepOrder(*order.sweep), self._journal.record), deadline)
+        else:
+            self._search(renew_guard, deadline)
+        self._limits.lift()
+        self._record_count()
+
+    def _sweep(self, sweep: Sweep, deadline: float) -> None:
+        tactics = sweep.tactics()
+        while self.programs < self._order.programs and self._has_time(deadline) and (tactic := next(tactics, None)):
+            self._pool.notice(self._run_program(tactic))
+            self._pool.keep_proposed(has_learnt=True)
+            self.programs += 1
+
+    def _search(self, renew_guard: Callable[[], None] | None, deadline: float) -> None:
+        order = self._order
         self._tactics = Tactics(self._caller)
         self._mutations = Mutations(self._caller, self._tactics, self._pool)
         while self.programs < order.programs and self._has_time(deadline):
@@ -179,8 +213,6 @@ class BatchRun:
             self._pool.keep_proposed(has_learnt=order.strategy == "invent")
             self._guidance.settle()
             self.programs += 1
-        self._limits.lift()
-        self._record_count()
 
     def _replay(self, renew_guard: Callable[[], None], deadline: float) -> None:
         """New code may misuse memory and survive."""

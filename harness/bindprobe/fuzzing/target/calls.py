@@ -62,6 +62,8 @@ class Caller:
         result = None if member.is_statement else program.new_variable()
         self.known.reach(member, CALLED)
         if error := program.run(step := Step(expression, result, member.key, arguments, member.role)):
+            if not program.misuse:
+                self.chooser.note_refusal(member, arguments, error)
             if not program.misuse and self.known.note_error(member.key, error, arguments) and not self._is_guided:
                 program.note_news()
             return False, None

@@ -8,9 +8,16 @@ import re
 from contextlib import suppress
 from typing import Iterator, NamedTuple, Sequence
 
+from .array_hints import mentions_an_array
+
 _MAX_OVERLOADS = 12
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|->|.""", re.DOTALL)
-_PARAMETER = re.compile(r"(\*{0,2})(?:[\w.]+ +(?=\w))*(\w+)\s*(?::([^=]*))?(=.*)?", re.DOTALL)
+_PARAMETER = re.compile(
+    r"(?P<stars>\*{0,2})(?P<c_type>(?:[\w.]+(?:\[[^\]]*\])? +(?=\w))*)(?P<name>\w+)\s*"
+    r"(?::(?P<annotation>(?:\[[^\]]*\]|[^=\[]|\[(?![^\]]*\]))*))?(?P<default>=.*)?",
+    re.DOTALL,
+)
+"""An annotation may hold a `=` in brackets, as nanobind's `ndarray[dtype=float32]` does."""
 _SAYS_NOTHING = re.compile(r"\((self, )?(/, )?\*args, \*\*|\(\.\.\.")
 _QUOTED = re.compile(r"""(?<!\w)['"]([^'"\n\\]{1,60})['"]""")
 
@@ -60,7 +67,27 @@ def _stub_hint(parameter: ast.arg, default: ast.expr | None) -> str:
             words.append(repr(node.value))
     if isinstance(default, ast.Constant):
         words.append(_kind_of(repr(default.value)))
+    if mentions_an_array(" ".join(words)):
+        words += filter(None, map(_shape_in, ast.walk(parameter)))
     return " ".join(words)
+
+
+def _shape_in(node: ast.AST) -> str:
+    """As `(n, 2,)`, if it is `shape=(None, 2)` or `tuple[int, Literal[2]]`."""
+    if isinstance(node, ast.keyword) and node.arg == "shape":
+        sizes = node.value
+    elif isinstance(node, ast.Subscript) and getattr(node.value, "id", "").lower() == "tuple":
+        inside = (each for each in ast.walk(node.slice) if isinstance(each, ast.expr))  # Python 3.8 wraps it.
+        sizes = next(inside, node)
+    else:
+        return ""
+    shape = ""
+    for size in sizes.elts if isinstance(sizes, ast.Tuple) else [sizes]:
+        constants = [each.value for each in ast.walk(size) if isinstance(each, ast.Constant)]
+        if ... in constants:
+            return ""
+        shape += f"{constants[0]}, " if constants and type(constants[0]) is int else "n, "
+    return f"({shape.strip()})"
 
 
 def overloads(name: str, thing: object, stubs: Sequence[list[Parameter]]) -> list[list[Parameter]]:
@@ -102,15 +129,17 @@ def _parsed(text: str) -> Iterator[Parameter]:
         is_optional |= piece.startswith("?")
         is_keyword_only |= piece == "*"
         found = _PARAMETER.match(piece.lstrip("? "))
-        if not found or found[1] == "**" or (place == 0 and found[2] in ("self", "cls")):
+        if not found or found["stars"] == "**" or (place == 0 and found["name"] in ("self", "cls")):
             continue
-        default = found[4] or ""
-        hint = f"{found[3] or ''} {_kind_of(default[1:].strip())}"
-        if found[1]:
+        default = found["default"] or ""
+        hint = f"{found['annotation'] or ''} {_kind_of(default[1:].strip())}"
+        if mentions_an_array(found["c_type"]):
+            hint = found["c_type"] + hint
+        if found["stars"]:
             yield from (Parameter("", hint, False), Parameter("", hint, False))
             is_keyword_only = True
         else:
-            yield Parameter(found[2], hint, not (default or is_optional), is_keyword_only)
+            yield Parameter(found["name"], hint, not (default or is_optional), is_keyword_only)
 
 
 def _kind_of(default: str) -> str:

@@ -114,6 +114,10 @@ def source_of(pieces: Code, result: int | None = None) -> str:
     return f"{name_of(result)} = {text}" if result else text
 
 
+def replaced(arguments: Arguments, place: int, value: Value) -> Arguments:
+    return (*arguments[:place], (arguments[place][0], value), *arguments[place + 1 :])
+
+
 def without_step(steps: Sequence[Step], place: int) -> list[Step] | None:
     """None if a later step needs its result."""
     later = steps[place + 1 :]

@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import Callable
 
 from . import threads, values
-from .arguments import replaced
 from .calls import Caller
 from .knowledge import CALLED, RETURNED
 from .program import DeadEnd, RunningProgram
-from .steps import Arguments, Code, Step, Value, code, with_commas
+from .steps import Arguments, Code, Step, Value, code, replaced, with_commas
 from .surface import Member, type_key
 
 _HOOKS = {
