@@ -1,7 +1,6 @@
 """Notebooks, run with no IPython."""
 
 import json
-import math
 import shutil
 
 import pytest
@@ -14,6 +13,7 @@ from bindprobe.diagnosis.experiments.other_bugs import LookForOtherBugs
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.model.outcome import Explanation, Outcome, Script, Verdict
 from bindprobe.report import plain
+from diagnosed import diagnosis_of
 from support import cli, write
 
 
@@ -195,9 +195,6 @@ def test_only_bindprobes_own_words_get_a_cells_lines_and_only_once(tmp_path):
 def test_a_step_and_a_further_bug_name_cells(tmp_path, faults):
     first = f"import ctypes\nlib = ctypes.CDLL({str(faults)!r})\nctypes.string_at(8)"
     case = cases.accepted(Case(notebook(tmp_path, first, "lib.free_twice()")))
-    seen = Plain().run(case)
-    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 60, "deadline": math.inf, "versions": {}}
-    diagnosis = Diagnosis(case=case, check=Plain(), outcome=seen, is_bug=True, **settings)
-    LookForOtherBugs().attempt(diagnosis)
+    diagnosis = diagnosis_of(case, Plain(), LookForOtherBugs())
     assert diagnosis.steps[0].result == "double-free at line 1 of cell 2"
     assert diagnosis.other_findings[0].notes[0].endswith("without line 3 of cell 1.")

@@ -125,6 +125,7 @@ def test_a_file_of_tests_is_reduced_to_a_plain_script(project):
 
 
 @pytest.mark.slow
+@pytest.mark.downloads
 def test_a_reproducer_that_runs_pytest_stands_alone(project, monkeypatch):
     write(project / "tests/test_it.py", "import ctypes\ndef test_it(address):\n    ctypes.string_at(8, address[1])\n")
     out = project.parent / "out"

@@ -7,8 +7,8 @@ import pytest
 from bindprobe import Case
 from bindprobe.checks import Plain
 from bindprobe.diagnosis.own_mistakes import own_mistake
-from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.model.outcome import Explanation
+from diagnosed import diagnosis_of
 from support import cli, write
 
 LEAD = "This looks like a mistake in the script, not a library's bug."
@@ -16,8 +16,7 @@ LEAD = "This looks like a mistake in the script, not a library's bug."
 
 def diagnosed(folder, text):
     case = Case(write(folder / "case.py", text))
-    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 1, "deadline": 0, "versions": {}}
-    return Diagnosis(case=case, check=Plain(), outcome=Plain().run(case), is_bug=True, **settings)
+    return diagnosis_of(case, Plain())
 
 
 @pytest.mark.parametrize(

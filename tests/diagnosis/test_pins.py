@@ -1,6 +1,5 @@
 """A reproducer from the user's own environment names its packages, though no release was bisected."""
 
-import math
 import subprocess
 import sys
 import tomllib
@@ -9,9 +8,10 @@ import pytest
 
 from bindprobe import Case, Environment
 from bindprobe.checks import Plain
+from bindprobe.diagnosis.command_reproducer import WriteCommandReproducer
 from bindprobe.diagnosis.pins import pins_for
 from bindprobe.diagnosis.reproducer_folder import WriteReproducer
-from bindprobe.diagnosis.state import Diagnosis
+from diagnosed import diagnosis_of
 from support import CRASH, write
 
 
@@ -19,6 +19,7 @@ from support import CRASH, write
 def site(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "env"))
+    monkeypatch.setenv("PATH", str(tmp_path / "env/bin"), prepend=":")
     (folder,) = (tmp_path / "env").glob("lib/*/site-packages")
     for name, code in {"widget": CRASH, "gadget": "", "unused": ""}.items():
         write(folder / f"{name}.py", code)
@@ -28,8 +29,7 @@ def site(tmp_path, monkeypatch):
 
 def diagnosed(folder, text):
     case = Case(write(folder / "work/case.py", text), environment=Environment())
-    settings = {"package": None, "jobs": 1, "is_sandboxed": True, "seconds": 60, "deadline": math.inf, "versions": {}}
-    return Diagnosis(case=case, check=Plain(), outcome=Plain().run(case), is_bug=True, **settings)
+    return diagnosis_of(case, Plain())
 
 
 @pytest.mark.slow
@@ -45,6 +45,18 @@ def test_pins_are_kept_if_they_replay(site, publish, tmp_path, released, pins, w
     (expected,) = tomllib.loads((tmp_path / "bug/reproducer.toml").read_text())["expect"]
     assert expected.get("with") == pins
     assert diagnosis.steps[0].state == "done" and words in diagnosis.steps[0].result
+
+
+@pytest.mark.slow
+@pytest.mark.wide
+def test_a_commands_reproducer_has_pins_too(site, publish, tmp_path):
+    publish("widget", {"1.0": CRASH})
+    write(tmp_path / "work/job.py", "import widget\n")
+    write(tmp_path / "work/run.sh", "python job.py\n")
+    case = Case(None, ("sh", "run.sh"), cwd=tmp_path / "work")
+    diagnosis = diagnosis_of(case, Plain(), WriteCommandReproducer(tmp_path / "bug", "A crash"))
+    assert diagnosis.steps[0].result.endswith("It pins widget==1.0")
+    assert 'with = ["widget==1.0"]' in (tmp_path / "bug/reproducer.toml").read_text()
 
 
 def test_what_cannot_be_pinned_is_named(site, publish, tmp_path):

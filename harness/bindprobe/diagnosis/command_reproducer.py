@@ -10,9 +10,11 @@ from pathlib import Path
 
 from bindprobe.diagnosis import jvm_command
 from bindprobe.diagnosis.experiment import Experiment
+from bindprobe.diagnosis.pins import pins_for
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.files import outputs, write_text
 from bindprobe.model.case import DEFAULT_TIMEOUT
+from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck, UsageError
 from bindprobe.model.outcome import Verdict
 from bindprobe.reduction.project.ownership import MAX_BYTES, MAX_FILES
@@ -41,14 +43,27 @@ class WriteCommandReproducer(Experiment):
             with outputs.draft_folder(self._folder) as draft:
                 for file in files:
                     _copy(file, draft / file.relative_to(home))
-                write_text(draft / manifest.NAME, self._manifest(diagnosis, home))
+                write_text(draft / manifest.NAME, self._manifest(diagnosis, home, diagnosis.case.environment))
                 if not (fault := _fault_in_replay(draft, home)):
+                    pins = "" if diagnosis.timeline else self._pin(diagnosis, draft, home)
                     originals = {name: home / name for name in os.listdir(draft) if name != manifest.NAME}
                     outputs.install(draft, self._folder, originals, diagnosis.opened)
                     diagnosis.has_written_reproducer = True
                     names = [os.fspath(file.relative_to(home)) for file in files]
-                    return f"the command, with {listed(names, 30)}" if names else "the command"
+                    what = f"the command, with {listed(names, 30)}" if names else "the command"
+                    return f"{what}. {pins}" if pins else what
         raise CannotCheck(f"The command does not fail alike in a copy of its working folder: {fault}.")
+
+    def _pin(self, diagnosis: Diagnosis, draft: Path, home: Path) -> str:
+        files = filter(Path.is_file, draft.rglob("*.py"))
+        modules = {os.fspath(file.relative_to(draft)): file.read_bytes() for file in files}
+        if not modules:
+            return ""
+        return pins_for("", modules, diagnosis).put_in(
+            lambda where: write_text(draft / manifest.NAME, self._manifest(diagnosis, home, where)),
+            lambda: _fault_in_replay(draft, home),
+            diagnosis,
+        )
 
     def _choices(self, diagnosis: Diagnosis, home: Path) -> Iterator[Iterable[Path]]:
         opened = list(self._opened(diagnosis))
@@ -81,9 +96,9 @@ class WriteCommandReproducer(Experiment):
         is_output = folder in (self._folder.resolve(), self._folder.resolve().parent)
         return is_output or folder.name in ("__pycache__", ".git") or is_installation(folder)
 
-    def _manifest(self, diagnosis: Diagnosis, home: Path) -> str:
+    def _manifest(self, diagnosis: Diagnosis, home: Path, where: Environment) -> str:
         case, timeline = diagnosis.case, diagnosis.timeline
-        seen = [(case.environment, diagnosis.misuse_in_original or diagnosis.outcome)]
+        seen = [(where, diagnosis.misuse_in_original or diagnosis.outcome)]
         if timeline:
             trials = [timeline.trials[release] for release in (timeline.anchor, timeline.first_fixed) if release]
             seen = [(trial.environment, trial.outcome) for trial in trials]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,6 @@ from bindprobe.environments.releases import Index
 from bindprobe.environments.requirements import name_of
 from bindprobe.model.environment import Environment
 from bindprobe.model.errors import CannotCheck
-from bindprobe.running.languages import language_of
 from bindprobe.running.python import own_code, packages
 from bindprobe.shortening import listed
 
@@ -33,8 +32,20 @@ class Pins(NamedTuple):
     obstacle: str | None = None
     """Why nothing can be pinned."""
 
-    def given_up(self, obstacle: str) -> Pins:
-        return Pins(self.wanted, None, obstacle)
+    def put_in(
+        self, write: Callable[[Environment], object], fault_in_replay: Callable[[], str | None], diagnosis: Diagnosis
+    ) -> str:
+        """Write them into a reproducer that holds here, unless it then no longer does. Returns what to say of that."""
+        if not self.environment:
+            return self.sentence
+        write(self.environment)
+        if diagnosis.is_overdue:
+            return f"{self.sentence}, as installed here. There was no time to replay it in a new environment"
+        if not (fault := fault_in_replay()):
+            return self.sentence
+        write(diagnosis.case.environment)
+        obstacle = f"it does not hold in a new environment with the same releases ({fault.rstrip('.')})"
+        return Pins(self.wanted, obstacle=obstacle).sentence
 
     @property
     def sentence(self) -> str:
@@ -47,7 +58,7 @@ class Pins(NamedTuple):
 def pins_for(text: str, files: Mapping[str, bytes] | None, diagnosis: Diagnosis) -> Pins:
     """`files` are those that go along with the script's `text`, or None if they are the ones that it names."""
     case, given = diagnosis.case, diagnosis.case.environment
-    if given.requirements or given.reference or not language_of(case.script).has_worker:
+    if given.requirements or given.reference or diagnosis.is_on_jvm:
         return Pins()
     try:
         installed = packages.installed_for(case)

@@ -96,16 +96,11 @@ class WriteReproducer(Experiment):
         (environment, outcome), *fixed = verified.outcomes
         if fixed or environment.requirements:
             return ""
-        pins = pins_for(verified.text, bundle.files if bundle else None, diagnosis)
-        if not pins.environment:
-            return pins.sentence
-        self._write(verified._replace(outcomes=[(pins.environment, outcome)]), short_text, bundle, diagnosis)
-        if diagnosis.is_overdue:
-            return f"{pins.sentence}, as installed here. There was no time to replay it in a new environment"
-        if fault := _fault_in_replay(self._folder, is_short, bundle, diagnosis):
-            self._write(verified, short_text, bundle, diagnosis)
-            pins = pins.given_up(f"it does not hold in a new environment with the same releases ({fault.rstrip('.')})")
-        return pins.sentence
+        return pins_for(verified.text, bundle.files if bundle else None, diagnosis).put_in(
+            lambda where: self._write(verified._replace(outcomes=[(where, outcome)]), short_text, bundle, diagnosis),
+            lambda: _fault_in_replay(self._folder, is_short, bundle, diagnosis),
+            diagnosis,
+        )
 
     def _write(
         self, verified: _Verified, short_text: str | None, bundle: Bundle | None, diagnosis: Diagnosis
