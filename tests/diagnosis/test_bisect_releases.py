@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import bindprobe
+from bindprobe.bisection.trials import ReleaseTester
 from support import cli, cli_json, need, wheel, write
 
 GOOD, BAD, BROKEN = "", "import ctypes; ctypes.string_at(8)", "def ("
@@ -179,3 +180,17 @@ def test_the_users_own_package_goes_along_to_each_release(publish, tmp_path, mon
     case = ["--python", python, script] if how == "installed" else ["--", python, "-m", "app.job"]
     _, found = cli_json("bisect", "--package", "widget", "--repeat", "1", *case, cwd=script.parent)
     assert (found["first_bad"], found["first_fixed"]) == ("1.0", "1.1")
+
+
+def test_a_release_whose_run_was_cut_off_is_not_called_untried(publish, case, monkeypatch):
+    publish("widget", numbered(BAD, GOOD))
+    run = ReleaseTester.run
+
+    def run_late(tester, *args):
+        monkeypatch.setattr(tester, "_is_late", lambda: tester.has_run and str(args[0].version) == "1.1")
+        return run(tester, *args)
+
+    monkeypatch.setattr(ReleaseTester, "run", run_late)
+    found = bindprobe.bisect(case, "widget", requirements="widget==1.0", repeat=1)
+    assert found["notes"][0].endswith("1.1 was being tried when the time ran out.")
+    assert found["releases"][1]["state"] == "untested" and "time ran out" in found["releases"][1]["reason"]

@@ -19,7 +19,15 @@ from bindprobe.bisection.comparison import (
     shows,
 )
 from bindprobe.bisection.rate import measured
-from bindprobe.bisection.timeline import NEEDS_SDISTS, NO_DEPENDENCY_WHEEL, NO_FILE, NO_WHEEL, Timeline
+from bindprobe.bisection.timeline import (
+    CUT_SHORT,
+    NEEDS_SDISTS,
+    NO_DEPENDENCY_WHEEL,
+    NO_FILE,
+    NO_WHEEL,
+    TOO_FEW_RUNS,
+    Timeline,
+)
 from bindprobe.bisection.trials import ReleaseTester, ReleaseTrial
 from bindprobe.checks import Check
 from bindprobe.environments.releases import Release
@@ -83,6 +91,8 @@ class _Bisector:
         self._deadline = deadline
         self._unrelated: dict[int | None, bool] = {}
         self._tried: dict[int, ReleaseTrial] = {}
+        self._cut_short: set[int] = set()
+        self._passed_too_few: set[int] = set()
         self._tries = request.tries or 1
         self._is_finished = True
 
@@ -99,6 +109,7 @@ class _Bisector:
         for place, trial in list(self._tried.items()):  # These were run before it was known what to look for.
             if trial.outcome.verdict is Verdict.OK and (trial.outcome.runs or 0) < self._tries:
                 del self._tried[place]
+                self._passed_too_few.add(place)
         for step in (1, -1):
             self._walk(step)
         self._pass_yanked_fix()
@@ -179,7 +190,12 @@ class _Bisector:
             )
         if errors:
             return max(errors)
-        others = {"could not be judged": len(outcomes) - passed, "not tried": len(self._all) - len(outcomes)}
+        cut_short = len(self._cut_short - outcomes.keys())
+        others = {
+            "could not be judged": len(outcomes) - passed,
+            "cut off by --time": cut_short,
+            "not tried": len(self._all) - len(outcomes) - cut_short,
+        }
         counts = ", ".join(f"{count} {words}" for words, count in others.items() if count)
         problem = f"The script shows no bug on the {passed} releases that it ran on"
         problem += f" ({counts})." if counts else "."
@@ -242,6 +258,7 @@ class _Bisector:
         trial = self._tester.run(self._releases[place], known, tries)
         if trial.is_cut_short:
             self._is_finished = False
+            self._cut_short.add(place)
         else:
             self._tried[place] = trial
         log.info("%s %s: %s", self._request.package, self._releases[place].version, reason_of(trial.outcome))
@@ -295,6 +312,10 @@ class _Bisector:
             return "skipped", NO_WHEEL if release.has_source else NO_FILE
         place = self._releases.index(release)
         state, outcome = self._state(place), self._outcome(place, may_run=False)
+        if not outcome and place in self._cut_short:
+            return state, CUT_SHORT
+        if not outcome and place in self._passed_too_few:
+            return state, TOO_FEW_RUNS
         if outcome and may_hide(self._known, outcome):
             return state, MAY_BE_HIDDEN
         if outcome and state == "skipped":

@@ -14,6 +14,8 @@ from bindprobe.shortening import start_of
 NO_WHEEL = "It has no wheel for this interpreter."
 NO_FILE = "It has neither a wheel nor source for this interpreter."
 NO_DEPENDENCY_WHEEL = "It needs a package that has no wheel for this interpreter."
+CUT_SHORT = "It was being tried when the time ran out."
+TOO_FEW_RUNS = "It passed, but in too few runs to rule out the bug."
 NO_STACK = (
     "There was no native stack, as without ptrace, so failures were told apart only by signal, line and last words. "
     "Releases that are called bad may have different bugs."
@@ -165,6 +167,10 @@ def _doubts(points: list[BisectedRelease]) -> str:
 
 def _doubt(point: BisectedRelease) -> tuple[str, str]:
     """What to say of one such release, and of several."""
+    if point.reason == CUT_SHORT:
+        return "was being tried when the time ran out", "were being tried when the time ran out"
+    if point.reason == TOO_FEW_RUNS:
+        return "passed too few runs to be judged", "passed too few runs to be judged"
     if point.state == "untested":
         return "was not tried", "were not tried"
     if point.reason in (NO_WHEEL, NO_FILE):
