@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 import bindprobe
+from bindprobe.report import wording
 from support import need, need_python, write
 
 SOURCE = """
@@ -40,6 +41,7 @@ def test_a_call_without_the_gil_is_named(crash, function):
     outcome = crash("CDLL", function)
     assert outcome.message == "The library called Python's C API without holding the GIL."
     assert "without the GIL" in outcome.hints[0].text
+    assert wording.cause(outcome).startswith(outcome.message) and "not found" not in wording.cause(outcome)
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,29 @@ from dataclasses import replace
 
 from bindprobe.identity.cython import shown_name
 from bindprobe.identity.symbols import abridged, base_name, from_crate
-from bindprobe.model.outcome import Event, Frame, Growth, KnownBug, Leak, Outcome, Provider, Thread
+from bindprobe.model.outcome import Event, Frame, Growth, KnownBug, Leak, Outcome, Provider, Thread, Verdict
 from bindprobe.model.results import DiagnosisStep
 from bindprobe.reproducers.phrases import field_in_words
+from bindprobe.running.python import gil
 from bindprobe.shortening import MARK, listed, start_of
 
 NEW_FINDINGS = {True: "New findings that ordinary code can meet", False: "New findings that take unusual code"}
 """A search's headings, by `FindingLabel.is_ordinary`."""
 _LEAK_PREFIXES = {"reference-gain": "references to ", "reference-loss": "lost references to ", "descriptors": "open "}
+_MISTAKES = {
+    "assertion": "A check in native code failed.",
+    "uncaught-exception": "Native code threw an exception that nothing caught.",
+    "panic": "Native code panicked.",
+    "fatal-error": "Native code stopped the process with a fatal error.",
+    "pure-virtual-call": "A pure virtual function was called.",
+    "stack-overflow": "A thread ran out of stack.",
+    "arithmetic-error": "The processor refused an operation, such as a division by zero.",
+    "double-free": "A block of memory was freed twice.",
+    "invalid-free": "The allocator refused a pointer that was freed.",
+    "heap-corruption": "The allocator found its heap damaged.",
+    "buffer-overflow": "A buffer was overrun.",
+    "uninitialised-memory": "The result depends on memory that was never written.",
+}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -83,12 +98,28 @@ def experiments(outcome: Outcome) -> str:
 
 
 def cause(outcome: Outcome) -> str:
-    """What a diagnosis leads with."""
+    """What a diagnosis leads with. Without an explanation, that is the mistake which the failure itself shows."""
     if outcome.explanation:
-        return outcome.explanation.text
+        is_only_a_trigger = outcome.explanation.kind == "input" and outcome.message == gil.NOT_HELD
+        return joined(is_only_a_trigger and gil.NOT_HELD, outcome.explanation.text, separator=" ")
+    if not outcome.verdict.is_finding:
+        return ""
+    if seen := _mistake_seen(outcome):
+        return f"{seen} That was seen in the failing run; no experiment showed what leads to it."
+    return "The cause was not found: no experiment supports one."
+
+
+def _mistake_seen(outcome: Outcome) -> str:
+    """Empty for a mere symptom, such as a null dereference."""
+    if outcome.message == gil.NOT_HELD:
+        return gil.NOT_HELD
     if outcome.story:
-        return "The cause was not found, but memory is misused: the numbered steps show which block, and where."
-    return "The cause was not found: no experiment supports one." if outcome.verdict.is_finding else ""
+        return "Memory is misused: the numbered steps show which block, and where."
+    if outcome.verdict is Verdict.HANG and (outcome.message or "").startswith("Deadlocked"):
+        return "It is a deadlock: every thread of the process waits for another."
+    if outcome.sanitizer and outcome.cause:
+        return f"A sanitizer reports this error: {outcome.cause.replace('-', ' ')}."
+    return _MISTAKES.get(outcome.cause or "", "")
 
 
 def fault(outcome: Outcome) -> str:

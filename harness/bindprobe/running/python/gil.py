@@ -11,6 +11,7 @@ from bindprobe.identity.runtimes import is_runtime
 from bindprobe.model.messages import Ending
 from bindprobe.model.outcome import Thread
 
+NOT_HELD = "The library called Python's C API without holding the GIL."
 _OPENING = "The GIL was turned back on"
 _WARNING = re.compile(r"\(GIL\) has been enabled to load module '([^'\n]{1,200})'")
 _FREE_THREADED_FILE = re.compile(r"(?:python3\.\d+|cpython-3\d+)t")
@@ -56,7 +57,7 @@ def misuse_in(threads: Sequence[Thread]) -> str | None:
     names = [frame.function for frame in inside if frame.function and frame.library != caller.library]
     if not any(map(_API.match, names)) or any(map(_NEEDS_NO_GIL.match, names)):
         return None
-    return "The library called Python's C API without holding the GIL."
+    return NOT_HELD
 
 
 def _lacks_the_gil(thread: Thread, others: Sequence[Thread]) -> bool:
