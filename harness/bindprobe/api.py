@@ -23,6 +23,7 @@ from bindprobe.model.case import DEFAULT_TIMEOUT, Case
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import FuzzResult, OomResult
 from bindprobe.options import CaseOptions, StrPath, as_words, options_of
+from bindprobe.running.standstill import EndAtStandstill
 from bindprobe.running.values.shown import run_shown, shown
 
 _Parameters = ParamSpec("_Parameters")
@@ -53,6 +54,7 @@ class CheckKeywords(CaseKeywords, total=False):
     leave_out: Iterable[StrPath]
     guard: bool
     guard_all: bool
+    guard_before: bool
     uninit: bool
     ignore_output: bool
     leaks: bool | str
@@ -120,7 +122,10 @@ def run(
     run, such as a release that does not install, gives the verdict `unchecked`.
     """
     check = checks.choose(options) or checks.Plain()
-    return advise(run_shown(check.run_as_given, _case(script, args, options), repeat, Path(core) if core else None))
+    case = _case(script, args, options)
+    if options.get("timeout") is None:
+        case = case.with_instruments(EndAtStandstill())
+    return advise(run_shown(check.run_in_full, case, repeat, Path(core) if core else None))
 
 
 @_takes(_CASE_DEFAULTS)

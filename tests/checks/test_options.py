@@ -88,7 +88,7 @@ def test_a_run_imports_only_its_own_check(tmp_path, flags, loaded):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("gaurd", "guard, guard-all, uninit"), ("diff", "runs in a second environment")]
+    ("name", "words"), [("gaurd", "guard-all, guard-before, uninit"), ("diff", "runs in a second environment")]
 )
 def test_a_check_that_the_plugin_cannot_use_is_no_pass(tmp_path, name, words):
     write(tmp_path / "test_it.py", "def test_it(): pass")

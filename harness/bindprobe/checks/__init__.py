@@ -65,6 +65,10 @@ class Check(Instrument):
         """Whether to try this check, unasked, on a case that passes a plain run."""
         return False
 
+    def counterpart(self) -> Check | None:
+        """The check that sees what this one cannot of the same kind of bug. It is tried where this one names none."""
+        return None
+
     def added_to(self, case: Case) -> Case:
         """The check goes before the other instruments, so that they can see what it has prepared."""
         return replace(case, instruments=(self, *case.instruments))
@@ -105,6 +109,10 @@ class Check(Instrument):
         if case.script and not self.calls_a_function:
             language_of(case.script).require_main(case)
         return cases.as_given(case, self.run(case, repeat))
+
+    def run_in_full(self, case: Case, repeat: int = 1) -> Outcome:
+        """What `bindprobe run` does: `run_as_given`, and whatever else the user means by the check."""
+        return self.run_as_given(case, repeat)
 
     def command_line(self, case: Case) -> str:
         """A shell command that checks the case in this way."""
@@ -249,7 +257,7 @@ def asked_for(keywords: Mapping[str, Any]) -> list[Check]:
 def choose(keywords: Mapping[str, Any]) -> Check | None:
     """The one check that these keywords ask for, if any. One that extends another stands for both."""
     asked = asked_for(keywords)
-    asked = [check for check in asked if not any(type(check) in type(other).__bases__ for other in asked)]
+    asked = [check for check in asked if not any(type(check) in type(other).__mro__[1:] for other in asked)]
     if len(asked) > 1:
         raise UsageError(f"Choose one check, not {' and '.join(check.name for check in asked)}.")
     return asked[0] if asked else None

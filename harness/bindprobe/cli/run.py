@@ -39,10 +39,13 @@ def command(
     what follows `--` is a whole command.
     """
     from bindprobe.checks import Plain
+    from bindprobe.running.standstill import EndAtStandstill
     from bindprobe.running.values.shown import run_shown
 
     output.prepare(output_options)
     case = case_options.case(script, args)
+    if case_options.timeout is None:
+        case = case.with_instruments(EndAtStandstill())
     while_waiting(lambda: output.warm_up(output_options))
     check = check or Plain()
     if keep_going:
@@ -50,7 +53,7 @@ def command(
 
         outcomes, notes = run_to_the_end(check, case, repeat, core)
     else:
-        outcomes, notes = [_offering_to_go_on(run_shown(check.run_as_given, case, repeat, core))], []
+        outcomes, notes = [_offering_to_go_on(run_shown(check.run_in_full, case, repeat, core))], []
     from bindprobe.diagnosis.hints import advise
     from bindprobe.model.results import Result
 

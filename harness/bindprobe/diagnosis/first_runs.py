@@ -36,7 +36,10 @@ def limits_of_a_pass(seen: Observation, *, was_asked: bool, is_on_jvm: bool) -> 
             notes.append(f"It could not be checked {each.check.how}: {each.outcome.message}")
     notes += [f"There was no time to run it {check.how}." for check in seen.untried]
     if was_asked:
-        return [*notes, f"It was run only {seen.check.how}, as asked."]
+        return [
+            *notes,
+            "No other kind of bug was looked for." if passed else f"It was run only {seen.check.how}, as asked.",
+        ]
     if seen.check.calls_a_function:
         return [*notes, f"It has no `main`, so it was run only {seen.check.how}."]
     tried = [*(each.check for each in seen.others), *seen.untried]

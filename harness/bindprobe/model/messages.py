@@ -71,6 +71,8 @@ class Launch:
     """Folders of bindprobe's own that outlast the run, and in which a contained process may write too."""
     ends_at_deadlock: bool = False
     """Whether a case that can never go on is a hang at once, and not only at the time limit."""
+    ends_at_standstill: bool = False
+    """The same, but only if no thread of any of its processes is left to end the wait with a signal."""
     details: Details | None = None
     handles_breakpoints: bool = False
     """Whether the process has breakpoints of bindprobe's, with a handler for them that need not be followed."""
@@ -135,7 +137,7 @@ class Ending:
     seconds_lost: float = 0.0
     """About how many of its `seconds` an idle machine would have saved."""
     had_deadlocked_child: bool = False
-    """Looked for only under `Launch.ends_at_deadlock`."""
+    """Looked for only under `Launch.ends_at_deadlock` or `ends_at_standstill`."""
     thread_count: int = 0
     """How many threads the process that crashed had."""
     in_library: list[int] = field(default_factory=list)

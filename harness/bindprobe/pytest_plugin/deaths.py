@@ -58,7 +58,10 @@ def judged(ending: Ending, case: Case) -> Outcome:
 def named(outcome: Outcome, nodeid: str) -> Outcome:
     from bindprobe.diagnosis.hints import advise
 
-    flag = flag_for_check("guard" if outcome.guarded.sampled else "guard-all") if outcome.guarded else "--bindprobe"
+    flag = "--bindprobe"
+    if outcome.guarded:
+        unsampled = "guard-all" if guard.check().counterpart() else "guard-before"
+        flag = flag_for_check("guard" if outcome.guarded.sampled else unsampled)
     command = ["pytest", flag, *filter(None, [nodeid])]
     names_its_check = outcome.rerun and outcome.rerun.startswith("pytest ")
     rerun = outcome.rerun if names_its_check else shlex.join(command)

@@ -33,14 +33,21 @@ def is_owner(pid: int) -> bool:
 
 def check() -> Check:
     """The kind of guard that this process runs on, if it runs on one."""
-    from bindprobe.checks.guard import BUDGET, Guard
+    from bindprobe.checks.guard import BEFORE, BUDGET, Guard
     from bindprobe.checks.guard_all import GuardAll
+    from bindprobe.checks.guard_before import GuardBefore
 
+    if BEFORE in os.environ:
+        return GuardBefore()
     return GuardAll() if BUDGET in os.environ else Guard()
 
 
 def provides(wanted: Check | None) -> bool:
-    return bool(folder()) and isinstance(check(), type(wanted))
+    """A guard that watches before each block stands for no other, since it does not watch their ends."""
+    if not folder():
+        return False
+    own = check()
+    return isinstance(own, type(wanted)) if own.counterpart() else own == wanted
 
 
 def restart(guard: Check, memory: int | None) -> NoReturn:

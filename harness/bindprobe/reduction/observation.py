@@ -66,9 +66,10 @@ def observe(case: Case, asked: Check | None, seconds: float | None = None) -> Ob
     if first.outcome.verdict is Verdict.UNCHECKED:
         return _despite_a_failed_check(case, first)
     if first.outcome.verdict.is_finding:
-        return first
+        return _or_by_its_counterpart(case, first, deadline)
 
-    others, untried = _other_checks(case, deadline, first.outcome.seconds or 0) if asked is None else ([], [])
+    to_try = _suited(case) if asked is None else list(filter(None, [asked.counterpart()]))
+    others, untried = _other_checks(case, to_try, deadline, first.outcome.seconds or 0)
     found = next((each for each in others if each.is_bug), None)
     if found and _is_work_of_its_check(found.outcome):
         return replace(found, others=(first, *others[:-1]))
@@ -109,16 +110,31 @@ def _despite_a_failed_check(case: Case, failed: Observation) -> Observation:
     """A comparison cannot judge a script whose output varies, and the variation may be the very bug."""
     if failed.outcome.cause == "varying-output":
         plain = _once(case, Plain())
-        for seen in [plain] if plain.is_bug else _other_checks(case, math.inf)[0]:
+        for seen in [plain] if plain.is_bug else _other_checks(case, _suited(case), math.inf)[0]:
             if seen.is_bug:
                 return replace(seen, others=(failed,))
     raise CannotCheck(failed.outcome.message)
 
 
-def _other_checks(case: Case, deadline: float, run_seconds: float = 0) -> tuple[list[Observation], list[Check]]:
-    """One run under each check that suits the case, until one shows a bug; and the checks that time left out."""
+def _suited(case: Case) -> list[Check]:
+    return [check for kind in checks.every() if (check := kind()).suits(case)]
+
+
+def _or_by_its_counterpart(case: Case, seen: Observation, deadline: float) -> Observation:
+    """A check may upset a script without naming the bug, as the guard does when its canary is read."""
+    other = seen.check.counterpart()
+    is_unexplained = seen.is_bug and seen.outcome.verdict in (Verdict.CRASH, Verdict.ERROR) and not seen.outcome.story
+    if not (other and is_unexplained and time.monotonic() < deadline):
+        return seen
+    second = _once(case, other)
+    return second if second.outcome.story else seen
+
+
+def _other_checks(
+    case: Case, suited: list[Check], deadline: float, run_seconds: float = 0
+) -> tuple[list[Observation], list[Check]]:
+    """One run under each check, until one shows a bug; and the checks that time left out."""
     seen: list[Observation] = []
-    suited = [check for kind in checks.every() if (check := kind()).suits(case)]
     for number, check in enumerate(suited):
         if time.monotonic() + (0 if check.is_quick else _FURTHER_RUNS_OF_A_CHECK * run_seconds) >= deadline:
             return seen, suited[number:]
@@ -126,6 +142,7 @@ def _other_checks(case: Case, deadline: float, run_seconds: float = 0) -> tuple[
         outcome = _once(within(case, check, deadline - time.monotonic()), check).outcome
         seen.append(_not_for_slowness(Observation(check, check.when_unasked(outcome))))
         if seen[-1].is_bug:
+            seen[-1] = _or_by_its_counterpart(case, seen[-1], deadline)
             break
     return seen, []
 

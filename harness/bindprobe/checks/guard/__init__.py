@@ -22,6 +22,8 @@ from bindprobe.running.session import import_while_waiting
 
 BUDGET = "BINDPROBE_GUARD_ALL"
 """The variable that turns sampling off. It holds the bytes that pages may take."""
+BEFORE = "BINDPROBE_GUARD_BEFORE"
+"""The variable that puts each block at the start of its pages."""
 _LEDGER = "ledger"
 _COST = (
     "Each block of a library's costs `--guard-all` some microseconds, and a page of memory while it lives. "
@@ -59,11 +61,17 @@ class Guard(Check):
     def suits(self, case: Case) -> bool:
         return True
 
+    def counterpart(self) -> Check | None:
+        from bindprobe.checks.guard_before import GuardBefore
+
+        return GuardBefore()
+
     def prepare(self, launch: Launch, scratch: Path) -> None:
         preload(launch, "guard")
         ledger.create(scratch / _LEDGER)
         launch.variables["BINDPROBE_LEDGER"] = os.path.realpath(scratch / _LEDGER)
         launch.variables.pop(BUDGET, None)
+        launch.variables.pop(BEFORE, None)
         for name, value in pools.variables().items():
             launch.variables.setdefault(name, value)
         launch.examiners.append(examiner(scratch))

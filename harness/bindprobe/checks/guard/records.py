@@ -25,6 +25,7 @@ _MAX_CULPRITS = 64
 _MAX_FILES = 1024
 _WITH_JAVA = 1
 _CLASSES = 18
+_JUST_BEFORE = 256
 _UNUSED, _LIVE, _FREED = range(3)
 _CAUSES = (None, "use-after-free", "double-free", "invalid-free", "buffer-overflow", "buffer-underflow")
 
@@ -145,13 +146,14 @@ class _GuardedHeap:
         return self._misuse_of("use-after-free" if block.state == _FREED else outside, block, address)
 
     def _neighbours(self, address: int) -> Iterator[_BlockRecord]:
-        """The block in an address's slot and the one before it, and the one after unless it is freed."""
+        """The block in an address's slot, the live ones beside it, and a freed one that starts just after it."""
         layout = self._directory
         size_class, offset = divmod(address - layout.pages, layout.class_size)
         slot = offset // (layout.page_size << (size_class + 1))
         for each in range(max(slot - 1, 0), min(slot + 2, layout.class_slots)):
             block = _BlockRecord(*self._read(_BLOCK_RECORD, layout.paged, size_class * layout.class_slots + each))
-            if block.state == _LIVE or (block.state == _FREED and each == slot):
+            is_close = each == slot or 0 < block.start - address <= _JUST_BEFORE
+            if block.state == _LIVE or (block.state == _FREED and is_close):
                 yield block
 
     def _misuse_of(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bindprobe.checks import Plain
 from bindprobe.checks.guard import Guard
 from bindprobe.checks.guard_all import GuardAll
+from bindprobe.checks.guard_before import GuardBefore
 from bindprobe.diagnosis.contrast import contrast
 from bindprobe.diagnosis.experiment import Experiment
 from bindprobe.diagnosis.forgiving import FORGIVING
@@ -50,20 +52,24 @@ class RunOnGuard(Experiment):
             if not diagnosis.outcome.story:
                 return "it fails only on the guard, which names no misused block"
             stopped = sum(bool(each.story) for each in diagnosis.failures)
-            plainly = [RunCount(AS_IT_IS, each.outcome.runs or 0, 0) for each in diagnosis.passes[:1]]
+            passes = [each.outcome for each in diagnosis.passes if each.check == Plain()]
+            plainly = [RunCount(AS_IT_IS, each.runs or 0, 0) for each in passes]
             guarded = RunCount(diagnosis.guard.how, diagnosis.count().runs, stopped)
             _explain(diagnosis, diagnosis.outcome, [*plainly, guarded])
             return diagnosis.outcome.message or ""
 
         misuse, count = _on_guard(diagnosis, diagnosis.case, Guard())
-        if not misuse:
+        for guard, so_far in ((GuardAll(), " in a sample of them"), (GuardBefore(), ", unless by a read before one")):
+            if misuse:
+                break
             try:
-                misuse, count = _on_guard(diagnosis, diagnosis.case, GuardAll())
+                misuse, count = _on_guard(diagnosis, diagnosis.case, guard)
             except CannotCheck as error:
-                return f"no misuse of a block in a sample of them. {error}".removesuffix(".")
-            if not misuse:
-                return "no misuse of a block"
-            diagnosis.guard = GuardAll()
+                return f"no misuse of a block{so_far}. {error}".removesuffix(".")
+            if misuse:
+                diagnosis.guard = guard
+        if not misuse:
+            return "no misuse of a block"
         if _is_at_the_failure(diagnosis, misuse):
             return _credit(diagnosis, misuse, [count])
         return self._elsewhere(diagnosis, misuse, count)
@@ -181,7 +187,8 @@ def _explain(diagnosis: Diagnosis, misuse: Outcome, counts: list[RunCount]) -> N
     own = next((each for each in counts if each.change == AS_IT_IS), None)
     plainly = f"fails {own.failures} of {own.runs} {AS_IT_IS}, and " if own else ""
     guard = next(each for each in counts if each.change.startswith(Guard.how))
-    sentences = [f"{NAME_OF_MISUSE[kind]}: {plainly}the guard stops {guard.failures} of {guard.runs}.", misuse.message]
+    name = "An underflow" if misuse.cause == "buffer-underflow" else NAME_OF_MISUSE[kind]
+    sentences = [f"{name}: {plainly}the guard stops {guard.failures} of {guard.runs}.", misuse.message]
     if steps := [f"{event.what} at line {event.line}" for event in misuse.story if event.line]:
         sentences.append(f"In {diagnosis.case_name}, it was {', '.join(steps)}.")
     cures = [each for each in counts if each is not own and not each.failures]

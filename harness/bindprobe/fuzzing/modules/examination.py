@@ -91,7 +91,7 @@ class CrashExamination:
         if (symptom := Symptom("", symptom_keys(deaths.values(), None).union(entries))).is_among(self._known):
             return Finding(symptom)
         # What a stray pointer hits is a matter of luck, so it is the guard that must keep such a script on its bug.
-        self._check = GUARD if GUARD in deaths and (PLAIN not in deaths or deaths[GUARD].story) else PLAIN
+        self._check = GUARD if GUARD in deaths and deaths[GUARD].story else next(iter(deaths))
         self._death = deaths[self._check]
         state = self._broken_state()
         if (symptom := Symptom("", symptom_keys(deaths.values(), state))).is_among(self._known):

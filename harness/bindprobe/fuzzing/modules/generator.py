@@ -26,7 +26,7 @@ from bindprobe.fuzzing.modules.schedule import Schedule
 from bindprobe.fuzzing.modules.seeding import Seeding
 from bindprobe.fuzzing.modules.sources import SourcePaths, Sources
 from bindprobe.fuzzing.modules.urgency import awaits_a_control, most_urgent
-from bindprobe.fuzzing.modules.worker import GUARD, PLAIN, ModuleWorker, Records, is_real_crash
+from bindprobe.fuzzing.modules.worker import GUARD, GUARD_BEFORE, PLAIN, ModuleWorker, Records, is_real_crash
 from bindprobe.fuzzing.target.batch import BatchOrder
 from bindprobe.fuzzing.target.knowledge import CALLED
 from bindprobe.fuzzing.target.steps import Strategy
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from bindprobe.fuzzing.coverage.link import CoverageOrder, Hits
 
 _SLOWDOWN: dict[Check, int] = {PLAIN: 1, GUARD: 4}
+_GUARDED_BATCHES_FOR_ONE_BEFORE = 4
+"""One guarded batch in this many has the closed page before each block."""
 _PROGRAM_SECONDS = 0.25
 _FIRST_BATCH_SECONDS, _LONGEST_BATCH_SECONDS, _FIRST_BATCH_PROGRAMS, _BATCH_PROGRAMS = 0.5, 2.0, 250, 2000
 """Batches grow as news gets rare, since each fork starts with cold caches."""
@@ -68,6 +70,7 @@ class ModuleBatch:
     """The pool as its fork numbers it."""
     unguarded: list[pool.PooledProgram]
     coverage: CoverageOrder | None
+    guards_before: bool
     hits: Hits | None = field(init=False)
     outcome: Outcome = field(init=False)
     records: Records = field(init=False)
@@ -80,7 +83,8 @@ class ModuleBatch:
         worker.preload(self.preloaded)
         if self.check is GUARD and not worker.has_guard():
             self.check = PLAIN
-        self.outcome, self.records, self.hits = worker.run_batch(self.order, self.tables, self.check, self.coverage)
+        check = GUARD_BEFORE if self.guards_before and worker.has_guard(GUARD_BEFORE) else self.check
+        self.outcome, self.records, self.hits = worker.run_batch(self.order, self.tables, check, self.coverage)
 
 
 class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, CrashedProgram]):
@@ -123,7 +127,7 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         self._imported: set[str] = set()
         self._preloaded: Sequence[str] = ()
         self._planned = self._digested = self._next_preloading = self._fruitless = self._calls = self._inputs = 0
-        self._timed_inputs = 0
+        self._timed_inputs = self._guarded_batches = 0
         self._saved_at = self._effort = self._input_seconds = 0.0
         self._sources.add_tests(case, budget)
 
@@ -155,7 +159,9 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
             usual_seconds = min(_LONGEST_BATCH_SECONDS, _FIRST_BATCH_SECONDS + self._effort / 40)
             order = BatchOrder(seed, 2**40, min(seconds_left, usual_seconds), limit)
         parents, unsolved = self._pool.sample(strategy)
-        unguarded = self._pool.take_unguarded() if check is GUARD else []
+        self._guarded_batches += check is GUARD
+        guards_before = check is GUARD and self._guarded_batches % _GUARDED_BATCHES_FOR_ONE_BEFORE == 0
+        unguarded = self._pool.take_unguarded(guards_before=guards_before) if check is GUARD else []
         order = self._seeding.added_to(order, is_guarded=check is GUARD)._replace(
             is_first=not self._planned,
             slowdown=_SLOWDOWN[check],
@@ -167,7 +173,8 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         )
         self._planned += 1
         tables = self._learnt.for_a_fork(self._avoidance.current())
-        return ModuleBatch(order, tables, check, self._preloaded, possible, parents, unguarded, self._coverage.order())
+        coverage = self._coverage.order()
+        return ModuleBatch(order, tables, check, self._preloaded, possible, parents, unguarded, coverage, guards_before)
 
     def digest(self, batch: ModuleBatch | ScreenBatch, seconds: float) -> Iterator[CrashedProgram]:
         if isinstance(batch, ScreenBatch):
@@ -183,7 +190,8 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         self._pool.note_solving(batch.records, batch.parents, batch.order.strategy)
         for member, blocks in admitted:
             self._coverage.credit(member, blocks)
-        self._pool.unguarded += batch.unguarded[sum(kind == "replayed" for kind, _ in batch.records) :][::-1]
+        replayed = sum(kind == "replayed" for kind, _ in batch.records)
+        self._pool.note_guarded(batch.unguarded, replayed, guards_before=batch.guards_before)
         seeds = self._seeding.digest(batch.order, batch.records)
         last = last_program(batch.records)
         programs, calls, inputs = dict(batch.records).get("count", (0, 0, 0))

@@ -109,6 +109,8 @@ class Pool:
         self.unproven = sorted(pruned(load(file)), key=lambda program: -program.blocks)
         self.programs: list[PooledProgram] = []
         self.unguarded: deque[PooledProgram] = deque(maxlen=MAX_PROGRAMS)
+        self._unguarded_before: deque[PooledProgram] = deque(maxlen=MAX_PROGRAMS)
+        """Those that have run on the guard, but not yet with the closed page before each block."""
         """Those that have not been run on the guard. The last is the next."""
         self._texts: set[str] = set()
         self._blocks: set[int] = set()
@@ -190,8 +192,15 @@ class Pool:
         self._uses.update(set(drawn))
         return unsolved + drawn, len(unsolved)
 
-    def take_unguarded(self) -> list[PooledProgram]:
-        return [self.unguarded.pop() for _ in range(min(_FOR_A_BATCH, len(self.unguarded)))]
+    def take_unguarded(self, *, guards_before: bool) -> list[PooledProgram]:
+        waiting = self._unguarded_before if guards_before else self.unguarded
+        return [waiting.pop() for _ in range(min(_FOR_A_BATCH, len(waiting)))]
+
+    def note_guarded(self, taken: list[PooledProgram], replayed: int, *, guards_before: bool) -> None:
+        """A batch has begun the first `replayed` of the programs that it took. The rest wait for the next."""
+        (self._unguarded_before if guards_before else self.unguarded).extend(reversed(taken[replayed:]))
+        if not guards_before:
+            self._unguarded_before += taken[:replayed]
 
     def save(self) -> None:
         if programs := [*self.programs, *self.unproven]:

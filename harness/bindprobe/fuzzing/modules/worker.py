@@ -1,4 +1,4 @@
-"""One job's two runners, of which one runs on the guard allocator."""
+"""One job's runners: a plain one, and one for each way in which the guard allocator places a block."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bindprobe.checks import Check, Plain
 from bindprobe.checks.guard import Guard
+from bindprobe.checks.guard_before import GuardBefore
 from bindprobe.checks.leaks import Leaks
 from bindprobe.fuzzing.coverage.interface import Coverage
 from bindprobe.fuzzing.findings import PYTHON_SCRIPT
@@ -25,7 +26,7 @@ from bindprobe.running.runner import Runner
 if TYPE_CHECKING:
     from bindprobe.fuzzing.coverage.link import CoverageLink, CoverageOrder, Hits
 
-PLAIN, GUARD, LEAKS = Plain(), Guard(), Leaks()
+PLAIN, GUARD, GUARD_BEFORE, LEAKS = Plain(), Guard(), GuardBefore(), Leaks()
 Records = list[tuple[str, Any]]
 
 _HOOK = Path(__file__).parents[1] / "target/hook.py"
@@ -65,7 +66,8 @@ class ModuleWorker:
     ) -> None:
         (script := scratch / PYTHON_SCRIPT).touch()
         case = replace(case, script=script, memory=case.memory or _MEMORY)
-        self._module, self._lacks_guard = module, False
+        self._module = module
+        self._lacking: set[Check] = set()
         self._preloaded: Sequence[str] = ()
         self.timeout = case.timeout
         library = {"module": module, "import_seconds": import_seconds, "prelude": "\n".join(imports)}
@@ -75,12 +77,12 @@ class ModuleWorker:
         )
         self._links: dict[Check, CoverageLink] = {}
         self._forks: dict[Check, Runner] = {}
-        for check in (PLAIN, GUARD):
+        for check in (PLAIN, GUARD, GUARD_BEFORE):
             instruments = forked.instruments
             if link := coverage.link():
                 self._links[check], instruments = link, (link, *instruments)
             self._forks[check] = Runner(replace(forked, instruments=instruments), check, f"import {module}")
-        self._fresh: dict[Check, Runner] = {check: Runner(case, check) for check in (PLAIN, GUARD)}
+        self._fresh: dict[Check, Runner] = {check: Runner(case, check) for check in self._forks}
         self._fresh[LEAKS] = Runner(replace(case, timeout=max(case.timeout, DEFAULT_TIMEOUT)), LEAKS)
         self.notes: list[str] = []
         try:
@@ -116,14 +118,14 @@ class ModuleWorker:
             for link in self._links.values():
                 link.is_surveyed = False
 
-    def has_guard(self) -> bool:
-        if not self._lacks_guard:
+    def has_guard(self, guard: Check = GUARD) -> bool:
+        if self._lacking.isdisjoint([GUARD, guard]):
             try:
-                self._forks[GUARD].start()
+                self._forks[guard].start()
             except CannotCheck as error:
-                self._lacks_guard = True
-                self.notes.append(f"Nothing was run on the guard. {error}")
-        return not self._lacks_guard
+                self._lacking.add(guard)
+                self.notes.append(f"Nothing was run {guard.how}. {error}")
+        return self._lacking.isdisjoint([GUARD, guard])
 
     def _usable_checks(self) -> list[Check]:
         return [PLAIN, GUARD] if self.has_guard() else [PLAIN]
@@ -160,6 +162,10 @@ class ModuleWorker:
         return bool(dict(self._hook.records).get("keeps"))
 
     def deaths(self, script: str) -> dict[Check, Outcome]:
-        """How a script dies, if it does: plainly first, then on the guard."""
+        """How a script dies, if it does: plainly first, then on the guard, or else by a read before a block."""
         checks = self._usable_checks()
-        return {check: outcome for check in checks if is_real_crash(outcome := self.quick(script, check))}
+        deaths = {check: outcome for check in checks if is_real_crash(outcome := self.quick(script, check))}
+        if deaths or not self.has_guard(GUARD_BEFORE):
+            return deaths
+        outcome = self.quick(script, GUARD_BEFORE)
+        return {GUARD_BEFORE: outcome} if is_real_crash(outcome) else {}

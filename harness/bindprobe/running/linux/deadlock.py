@@ -17,6 +17,7 @@ from bindprobe.running.linux.signals import disposition
 from bindprobe.running.linux.waits import Wait, is_deadlocked, is_waiting_for_process, wait_of
 
 _SECONDS, _SAMPLES = 1.0, 4
+_EVERY_PROCESS, _EVERY_THREAD = 0, -1  # in the place of a process id
 # A handler for one of these suggests that the process is waiting for it.
 _WAKING_SIGNALS = (signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -40,8 +41,17 @@ class DeadlockDetector:
             return True
         # Any other process that is at work may be the one that is waited for.
         waits = [wait_of(process.pid) for process in family if processes.is_alive(process.pid)]
-        is_still = all(waits) and self._has_lasted(0, waits)
+        is_still = all(waits) and self._has_lasted(_EVERY_PROCESS, waits)
         return is_still and is_waiting_for_process(wait, _python_files(self._root))
+
+    def is_at_a_standstill(self, family: Sequence[psutil.Process]) -> bool:
+        """As `is_hopeless`, and no thread of the case is at work or has a timer, as a watchdog would."""
+        if not wait_of(self._root):
+            return False
+        is_hopeless = self.is_hopeless(family)
+        alive = [process for process in family if processes.is_alive(process.pid)]
+        waits = [wait_of(tid) for process in alive for tid in processes.threads(process)]
+        return all(waits) and self._has_lasted(_EVERY_THREAD, waits) and is_hopeless
 
     def _is_stuck(self, process: psutil.Process) -> bool:
         waits: dict[int, Wait | None] = {}

@@ -121,6 +121,7 @@ class ProcessMonitor:
         watch, tracer = self._watch, self._watch.tracer
         self._examiners, self._details = launch.examiners, None if launch.serve else launch.details
         tracer.referee, watch.ends_at_deadlock = launch.referee, launch.ends_at_deadlock
+        watch.ends_at_standstill = launch.ends_at_standstill
         # Only a JVM that bindprobe starts is sandboxed, so only there is it known that no option makes it exit instead.
         tracer.will_abort = lambda fault: bool(launch.referee and _inspection().hotspot.is_reporting(fault.pid))
         tracer.passes_breakpoints = launch.handles_breakpoints
@@ -179,7 +180,7 @@ class ProcessMonitor:
         watch.tracer.reset()
         self._examiners, self._details = request.examiners, request.details
         self._trace(root, with_children=False)
-        watch.is_overdue = watch.ends_at_deadlock = False
+        watch.is_overdue = watch.ends_at_deadlock = watch.ends_at_standstill = False
         self._send(Ending("ready", 0.0))
 
         def status() -> int | None:

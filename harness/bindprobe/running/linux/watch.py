@@ -29,7 +29,7 @@ class Watch:
         self.spared: Collection[int] = ()
         """Children that belong to no case, such as the fork server."""
         self.busy_threads: list[int] = []
-        self.ends_at_deadlock = False
+        self.ends_at_deadlock = self.ends_at_standstill = False
         self.divert_output: Callable[[], bytearray] = bytearray
         """Takes what the case prints from now on."""
         self.is_overdue = False
@@ -88,7 +88,9 @@ class Watch:
                 continue
             if ticks % _TICKS_BETWEEN_PROCESS_SCANS == 0:
                 family = processes.tree(root, self.spared)
-                if self.ends_at_deadlock and detector.is_hopeless(family) and self._is_stuck(root, status):
+                is_hopeless = self.ends_at_deadlock and detector.is_hopeless(family)
+                is_hopeless = is_hopeless or (self.ends_at_standstill and detector.is_at_a_standstill(family))
+                if is_hopeless and self._is_stuck(root, status):
                     return Ending("timeout", now - start, spinning=bool(self.busy_threads), is_deadlock=True)
             ticks, next_tick = ticks + 1, time.monotonic() + _TICK
             if processes.exceeds(family, memory):

@@ -1,4 +1,5 @@
 /* Blocks that end where their own pages do. Touching the next page, or the block once it is freed, faults at once.
+ * With BINDPROBE_GUARD_BEFORE they start where their pages do instead, so that touching the page before faults.
  *
  * Class k has slots of 2^(k+1) pages, of which the last is never open. A freed slot is reused only when its class has
  * no fresh one left, the oldest first.
@@ -26,7 +27,7 @@ static struct {
     uint32_t fresh, waiting, oldest, newest;
 } classes[CLASSES];
 static size_t page, class_size, class_slots, live, live_unmarked, max_live, max_sampled, max_unmarked;
-static bool pages_all;
+static bool pages_all, guards_before;
 static int marked_classes;
 static char *pages;
 static Story *stories;
@@ -68,7 +69,7 @@ static void prime(char *room) {
 }
 
 void start_pages(size_t budget) {
-    page = getpagesize(), pages_all = budget;
+    page = getpagesize(), pages_all = budget, guards_before = getenv("BINDPROBE_GUARD_BEFORE");
     marked_classes = has_markers() ? MARKED_CLASSES : 0;
     char *room = reserve_classes(budget / page);
     if (!room || !(max_unmarked = start_mappings(CLASSES * class_slots))) return;
@@ -148,7 +149,10 @@ void *paged_allocate(size_t size, size_t alignment, Event event) {
     if (class == CLASSES || (!pages_all && (alignment > page || (!is_marked && live_unmarked >= max_unmarked)))) return NULL;
     if (pages_all) mind_free_memory();
     Story *story = take_slot(class);
+    /* The page before a class's first slot is not the class's, so a fault there would name no block. */
+    if (guards_before && story == &stories[class * class_slots]) story = take_slot(class);
     if (!story) return NULL;
+    if (guards_before && alignment < page) alignment = page;
     char *end = end_of(story), *start = (char *)((uintptr_t)(end - used) & -alignment), *first = page_start(start);
     if (is_marked ? madvise(first, end - first, MADV_GUARD_REMOVE) : !open_slot(story - stories, first, end)) {
         return_slot(story);
