@@ -104,6 +104,8 @@ def cause(outcome: Outcome) -> str:
         return joined(is_only_a_trigger and gil.NOT_HELD, outcome.explanation.text, separator=" ")
     if not outcome.verdict.is_finding:
         return ""
+    if outcome.story and outcome.story[-1].what == "wrongly freed":  # It is of none of an explanation's kinds.
+        return "An invalid free: what is freed is not the start of an allocated block. The steps below show where."
     if seen := _mistake_seen(outcome):
         return f"{seen} That was seen in the failing run; no experiment showed what leads to it."
     return "The cause was not found: no experiment supports one."
