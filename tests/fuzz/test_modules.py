@@ -135,6 +135,15 @@ def test_a_program_whose_record_is_damaged_stays_unconfirmed(tmp_path, record):
     )
     status, document = fuzz("scribbler", tmp_path / "lib", tmp_path / "corpus", 30)
     assert (status, document["outcomes"]) == (0, []) and document["unconfirmed"]
+    assert any(note.startswith("Seen, but not confirmed by a fresh process: SIGSEGV") for note in document["notes"])
+
+
+def test_a_failure_that_is_not_confirmed_is_named_with_its_call(tmp_path):
+    code = "import ctypes, sys\ndef shy(): sys._getframe(1).f_globals['__name__'] == 'program' and ctypes.string_at(8)"
+    write(tmp_path / "lib/moody.py", code)
+    status, document = fuzz("moody", tmp_path / "lib", tmp_path / "corpus", 5)
+    (note,) = (each for each in document["notes"] if "not confirmed" in each)
+    assert status == 0 and "SIGSEGV" in note and note.endswith("at `moody.shy()`.")
 
 
 def test_a_finding_names_the_release_that_it_was_found_on(publish, tmp_path):

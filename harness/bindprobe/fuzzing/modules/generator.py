@@ -18,13 +18,21 @@ from bindprobe.fuzzing.findings import Finding, Symptom
 from bindprobe.fuzzing.loop import PROGRAMS_PER_RUN, Budget, ProgramGenerator
 from bindprobe.fuzzing.modules import learnt, pool, suspects
 from bindprobe.fuzzing.modules.avoidance import Avoidance
-from bindprobe.fuzzing.modules.crashes import CrashedProgram, LastProgram, empty_constructor, last_program
+from bindprobe.fuzzing.modules.crashes import (
+    CrashedProgram,
+    LastProgram,
+    call_in_words,
+    death_in_words,
+    empty_constructor,
+    last_program,
+)
 from bindprobe.fuzzing.modules.description import ModuleDescription
 from bindprobe.fuzzing.modules.examination import RANK_WORDS
 from bindprobe.fuzzing.modules.leaks import LeakScreen, ScreenBatch
 from bindprobe.fuzzing.modules.schedule import Schedule
 from bindprobe.fuzzing.modules.seeding import Seeding
 from bindprobe.fuzzing.modules.sources import SourcePaths, Sources
+from bindprobe.fuzzing.modules.sweeping import Sweeping
 from bindprobe.fuzzing.modules.urgency import awaits_a_control, most_urgent
 from bindprobe.fuzzing.modules.worker import GUARD, GUARD_BEFORE, PLAIN, ModuleWorker, Records, is_real_crash
 from bindprobe.fuzzing.target.batch import BatchOrder
@@ -117,6 +125,7 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         self._learnt, self._avoidance = learnt.load(self._file), Avoidance()
         self._pool, self._schedule = pool.Pool(pool.file_in(corpus, module), seed), Schedule()
         self._seeding, self._is_sandboxed = Seeding(self._examples, self._pool), is_sandboxed
+        self._sweeping = Sweeping()
         self.waiting = self._learnt.waiting
         self._description = ModuleDescription([module])
         self._leak_screen, self._time_outs = LeakScreen(budget, self._examples.imports), suspects.TimeOuts()
@@ -148,8 +157,9 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
     def _next_programs(self, programs_left: int, seconds_left: float) -> ModuleBatch | None:
         if programs_left <= 0 or (self._planned and not self._digested):  # The others build on the first.
             return None
-        check, possible = self._schedule.next_check(), self._pool.strategies()
-        strategy = self._schedule.next_strategy(check, possible)
+        sweep = self._sweeping.next_order(len(self._learnt.listed), len(self._learnt.recipes), self._effort)
+        check, possible = PLAIN if sweep else self._schedule.next_check(), self._pool.strategies()
+        strategy = "invent" if sweep else self._schedule.next_strategy(check, possible)
         seed, limit = f"{self._seed} {self._planned}", _PROGRAM_SECONDS * _SLOWDOWN[check]
         if self._budget.programs:
             usual = min(_BATCH_PROGRAMS, _FIRST_BATCH_PROGRAMS + self.totals.programs // 8)
@@ -162,6 +172,7 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         self._guarded_batches += check is GUARD
         guards_before = check is GUARD and self._guarded_batches % _GUARDED_BATCHES_FOR_ONE_BEFORE == 0
         unguarded = self._pool.take_unguarded(guards_before=guards_before) if check is GUARD else []
+        order = order._replace(sweep=sweep and tuple(sweep))
         order = self._seeding.added_to(order, is_guarded=check is GUARD)._replace(
             is_first=not self._planned,
             slowdown=_SLOWDOWN[check],
@@ -173,7 +184,7 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         )
         self._planned += 1
         tables = self._learnt.for_a_fork(self._avoidance.current())
-        coverage = self._coverage.order()
+        coverage = None if sweep else self._coverage.order()  # New blocks would cost many times as much as the calls.
         return ModuleBatch(order, tables, check, self._preloaded, possible, parents, unguarded, coverage, guards_before)
 
     def digest(self, batch: ModuleBatch | ScreenBatch, seconds: float) -> Iterator[CrashedProgram]:
@@ -205,17 +216,21 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
         cost = self._budget.cost(seconds, effort)
         self._effort += cost
         strategy, members = batch.order.strategy, len(self._learnt.listed)
-        self._schedule.note(batch.check, strategy, batch.possible, cost, 0 if seeds else len(admitted), members)
+        if batch.order.sweep:
+            self._sweeping.digest(batch.records, cost, has_died=has_died)
+        else:
+            self._schedule.note(batch.check, strategy, batch.possible, cost, 0 if seeds else len(admitted), members)
         if (batch.check, strategy) == (PLAIN, "inputs") and not seeds:
             self._timed_inputs += inputs
             self._input_seconds += seconds
         self._check_progress(batch, programs + seeds)
         if last is None:
-            self.totals.unconfirmed += 1
+            self.note_unconfirmed(f"{death_in_words(batch.outcome)}, in a program whose record was damaged")
         elif has_died and not (batch.hits and batch.hits.deadly):  # A breakpoint that kills is no fault of the program.
             self._avoid(last, batch)
             if is_real_crash(batch.outcome):
-                yield CrashedProgram(last.steps, last.misuse, call_path(batch.outcome), imports=self._examples.imports)
+                path, seen = call_path(batch.outcome), death_in_words(batch.outcome)
+                yield CrashedProgram(last.steps, last.misuse, path, imports=self._examples.imports, seen=seen)
             else:
                 self.totals.unchecked += 1
                 if maker := self._time_outs.slow_maker(last):
@@ -280,7 +295,17 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
             deadline = min(
                 deadline, time.monotonic() + max(_SHRINKING_SECONDS, _SHRINKING_SHARE * self._budget.seconds)
             )
-        return suspects.examination(failure, self._description, recipes, known, deadline, is_counted=is_counted)
+        examine = suspects.examination(failure, self._description, recipes, known, deadline, is_counted=is_counted)
+        preloaded = self._preloaded
+
+        def after_preloading(worker: ModuleWorker) -> Finding | None:
+            worker.preload(preloaded)  # Or each of its runs would import what the program did, such as NumPy.
+            return examine(worker)
+
+        return after_preloading
+
+    def in_words(self, failure: CrashedProgram) -> str:
+        return f"{failure.seen or f'a {failure.verdict}'}, at {call_in_words(failure.steps)}"
 
     def is_suspicion(self, failure: CrashedProgram) -> bool:
         """Most time-outs and most growth are expected to be innocent."""
@@ -335,6 +360,10 @@ class ModuleGenerator(ProgramGenerator[ModuleWorker, ModuleBatch | ScreenBatch, 
             notes.append(
                 "Most of them refused all the arguments that were tried, so little of their work was searched. "
                 "Show the search some working calls, with `--tests PATH` or `--example SCRIPT`."
+            )
+        if self._description.lacks_numpy:
+            notes.append(
+                "Some of them take arrays, but NumPy could not be imported. Install it, or add `--with numpy`."
             )
         notes += self._coverage.notes()
         notes += self._sources.notes()

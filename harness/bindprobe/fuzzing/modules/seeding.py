@@ -38,10 +38,11 @@ class Seeding:
         )
         if self._is_out or is_guarded or self._batches % _SEEDING_BATCHES_IN == 0:
             return order
+        unproven = [] if order.sweep else self._pool.unproven  # Only their blocks can prove them, and it sees none.
         order = order._replace(
             examples=_that_fit(examples.programs[self._examples_run :][:_PROGRAMS_FOR_A_BATCH]),
             from_user=examples.from_user - self._examples_run,
-            unproven=_that_fit(each.for_a_fork() for each in self._pool.unproven[:_PROGRAMS_FOR_A_BATCH]),
+            unproven=_that_fit(each.for_a_fork() for each in unproven[:_PROGRAMS_FOR_A_BATCH]),
         )
         self._is_out = bool(order.examples or order.unproven)
         return order
