@@ -345,6 +345,32 @@ def test_an_exit_handler_that_would_crash_anywhere_is_no_shutdown_bug(diagnose):
     assert "needs no shutdown" in unexplained(diagnosis, "shutdown")
 
 
+def test_a_crash_in_any_garbage_collection_is_no_shutdown_bug(diagnose):
+    diagnosis = diagnose("""
+        class Node:
+            def __del__(self, read=ctypes.string_at): read(8)
+        def work():
+            node = Node(); node.next = node
+        import gc; gc.disable(); work()
+    """)
+    assert "a garbage collection before that fails too" in unexplained(diagnosis, "shutdown")
+
+
+@pytest.mark.wide
+def test_memory_misused_in_any_garbage_collection_is_no_shutdown_bug(diagnose):
+    diagnosis = diagnose("""
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        block = ctypes.c_void_p(libc.malloc(16))
+        class Node:
+            def __del__(self, free=libc.free, block=block): free(block); free(block)
+        def work():
+            node = Node(); node.next = node
+        import gc; gc.disable(); work()
+    """)
+    assert "only notices it" in unexplained(diagnosis, "shutdown")
+
+
 def test_damage_that_shutdown_only_notices_is_no_shutdown_bug(diagnose):
     diagnosis = diagnose("""
         libc = ctypes.CDLL(None)

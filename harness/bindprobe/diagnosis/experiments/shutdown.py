@@ -25,6 +25,7 @@ _MAX_OBJECTS = 12
 _LOST_REFERENCE = re.compile(r"deallocating (?:None|True|False|NotImplemented|Ellipsis|the empty tuple)")
 _PAUSED = Control("when its daemon threads are stopped first", hooked("pausing", moment="exit"), can_fork=False)
 _HANDLERS = Control("when only exit handlers run", hooked("leaving", only_handlers=True), can_fork=False)
+_COLLECTING = Control("when only garbage is collected", hooked("leaving", only_collecting=True), can_fork=False)
 
 
 class Suspect(NamedTuple):
@@ -87,10 +88,15 @@ def _other_cause(diagnosis: Diagnosis, survey: Survey) -> str | None:
         is_watched = own.sanitizer or isinstance(diagnosis.check, Guard)
         guarded = own if is_watched else Runner(diagnosis.case, Guard()).fresh(seconds=seconds)
         is_earlier = guarded.story and (not guarded.phase or guarded.cause in ("buffer-overflow", "buffer-underflow"))
+        if guarded.story and not (is_earlier or own.sanitizer or survey.left.python):
+            collected = _COLLECTING.runner(diagnosis.case, Guard()).fresh(seconds=seconds)
+            is_earlier = collected.story and (collected.cause, collected.culprit) == (guarded.cause, guarded.culprit)
         if is_earlier and (guarded is own or not trials.count_until_failure(diagnosis, FORGIVING).failures):
-            return "shutdown only notices it: the guard finds memory misused while the script runs"
+            return "shutdown only notices it: the guard finds memory misused while the script runs, or collects garbage"
     if own.line and not survey.left.python and trials.count_until_failure(diagnosis, _HANDLERS, ample=False).failures:
         return "it needs no shutdown: the script's own exit handler fails when it is called before that too"
+    if not survey.left.python and trials.count_until_failure(diagnosis, _COLLECTING, ample=False).failures:
+        return "it needs no shutdown: a garbage collection before that fails too"
     have_threads_ended = survey.threads_started and not survey.left.python
     if have_threads_ended and not trials.count_until_failure(diagnosis, trials.TURNS, ample=False).failures:
         return f"shutdown only notices it: it passes {trials.TURNS.change}, and they have all ended by then"

@@ -22,13 +22,18 @@ def install(
     keep: Sequence[str] = (),
     leave_at: str = "",
     only_handlers: bool = False,
+    only_collecting: bool = False,
 ) -> None:
     """`leave_at` is the phase before which the process leaves with `os._exit`, if any.
 
-    With `only_handlers`, it calls the exit handlers as the script's last act, and then leaves.
+    With `only_handlers`, it calls the exit handlers as the script's last act, and then leaves. With
+    `only_collecting`, that act is to collect garbage twice, since one collection may only do the damage.
     """
     if only_handlers:
         worker.at_end.extend([atexit._run_exitfuncs, _leave])
+        return
+    if only_collecting:
+        worker.at_end.extend([gc.collect, gc.collect, _leave])
         return
 
     def before_exit() -> None:
