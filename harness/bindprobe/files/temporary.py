@@ -39,7 +39,8 @@ class TemporaryFolder:
     def __init__(self, inside: Path | None = None) -> None:
         parent = inside.absolute() if inside else Path(tempfile.gettempdir())
         _clear_once(parent)
-        self.path = parent / _signed(f"{'.' if inside else ''}{PREFIX}{os.urandom(_DIGITS // 2).hex()}")
+        stem = f"{'.' if inside else ''}{PREFIX}{os.urandom(_DIGITS // 2).hex()}"
+        self.path = parent / (stem if not _HAS_LOCKS else _signed(stem))  # With no lock, it would look abandoned.
         self._is_draft, self._maker = bool(inside), os.getpid()
         self._lock = _make(self.path)
         _open.add(self)
