@@ -69,3 +69,10 @@ def test_what_cannot_be_pinned_is_named(site, publish, tmp_path):
         "It pins no package, since it needs gadget 1.0, which did not come from an index. "
         "Elsewhere, install widget==1.0 first"
     )
+
+
+def test_a_conda_package_is_a_release_though_it_names_the_folder_it_was_built_in(site, publish, tmp_path):
+    publish("widget", {"1.0": CRASH})
+    write(site / "widget-1.0.dist-info/direct_url.json", '{"dir_info": {}, "url": "file:///feedstock_root/work"}')
+    write(site / "widget-1.0.dist-info/INSTALLER", "conda\n")
+    assert pins_for("import widget", {}, diagnosed(tmp_path, "import widget")).sentence == "It pins widget==1.0"

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.environments.builds import OWN, Build, build_of
 from bindprobe.environments.distributions import Distribution, InstalledPackages
+from bindprobe.environments.projects import is_from_an_index
 from bindprobe.environments.releases import Index
 from bindprobe.environments.requirements import name_of
 from bindprobe.model.environment import Environment
@@ -72,7 +73,7 @@ def pins_for(text: str, files: Mapping[str, bytes] | None, diagnosis: Diagnosis)
     along = {part.partition(".")[0] for name in files or () for part in Path(name).parts}
     build = build_of(Path(installed.executable))
     needed = _needed(packages.imported(text, installed), diagnosis.package, installed, build)
-    released = [each for each in needed if not each.text("direct_url.json")]
+    released = [each for each in needed if is_from_an_index(each.folder)]
     wanted = tuple(f"{each.name}=={each.version}" for each in released)
     local = [str(each) for each in needed if each not in released and not own_code.is_local(each)]
     local += sorted(packages.names_imported(text).intersection(homes) - along)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from contextlib import suppress
 from email.parser import BytesHeaderParser
@@ -20,8 +21,18 @@ class _DirectUrl(msgspec.Struct):
     dir_info: dict[str, bool] | None = None
 
 
+def is_from_an_index(dist_info: Path) -> bool:
+    """A conda package has a `direct_url.json` too, which names the folder in which its packagers built it."""
+    with suppress(OSError):
+        if (dist_info / "INSTALLER").read_bytes().strip() == b"conda":
+            return True
+    return not os.path.exists(dist_info / "direct_url.json")
+
+
 def source_of(dist_info: Path) -> tuple[Path, bool] | None:
     """The folder that a distribution was installed from, if any, and whether in editable mode."""
+    if is_from_an_index(dist_info):
+        return None
     with suppress(OSError, msgspec.DecodeError):
         origin = msgspec.json.decode((dist_info / "direct_url.json").read_bytes(), type=_DirectUrl)
         if origin.dir_info is not None:
