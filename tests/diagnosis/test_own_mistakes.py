@@ -29,11 +29,15 @@ def diagnosed(folder, text):
         ("import ctypes\nctypes.c_int('a')", False),
         ("import ctypes\nassert ctypes.c_int(1).value == 2", False),
         ("import broken", False),
+        ("import helper", True),
+        ("import checkout.core", False),
         ("exec(compile('missing', 'box/core.pyx', 'exec'))", False),
     ],
 )
 def test_what_a_library_may_have_caused_is_not_put_on_the_user(tmp_path, text, is_own):
     write(tmp_path / "broken.py", "def (")
+    for module in ("helper.py", "checkout/core.py"):
+        write(tmp_path / module, "missing")
     assert bool(own_mistake(diagnosed(tmp_path, text))) is is_own
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 
@@ -40,10 +41,13 @@ def _points_to_a_library(diagnosis: Diagnosis) -> bool:
 
 
 def _is_raised_by_own_line(outcome: Outcome) -> bool:
-    """Cython adds frames for its `.pyx` files, whose paths are relative and so look like the user's."""
+    """Not every file that is not installed is the user's: a library may be a checkout, or have `.pyx` frames."""
     if not outcome.frames:
         return outcome.exception in _OF_SYNTAX
-    return is_users(top := outcome.frames[0]) and not (top.file or "").endswith((".pyx", ".pxi", ".pxd"))
+    if not is_users(top := outcome.frames[0]) or (top.file or "").endswith((".pyx", ".pxi", ".pxd")):
+        return False
+    folders = [os.path.dirname(os.path.realpath(frame.file or "")) for frame in outcome.frames if is_users(frame)]
+    return folders[0] == folders[-1]
 
 
 def _is_a_slip(outcome: Outcome) -> bool:
