@@ -167,13 +167,15 @@ def test_the_users_own_package_goes_along_to_each_release(publish, tmp_path, mon
     write(site / "widget.py", BAD)
     write(site / "widget-1.0.dist-info/RECORD", "widget.py,,")
     source = tmp_path / "project/src"
-    write((site if how == "installed" else source) / "app/job.py", "import widget")
+    own_version = "" if how == "path" else "import importlib.metadata as m; assert m.version('app') == '1.0'\n"
+    write((site if how == "installed" else source) / "app/job.py", f"{own_version}import widget")
     if how == "path":
         monkeypatch.setenv("PYTHONPATH", str(source))
     else:
         origin = {"url": source.parent.as_uri(), "dir_info": {"editable": how == "editable"}}
         write(site / "app-1.0.dist-info/direct_url.json", json.dumps(origin))
         write(site / "app-1.0.dist-info/RECORD", "app/job.py,," if how == "installed" else "app.pth,,")
+        write(site / "app-1.0.dist-info/METADATA", "Name: app\nVersion: 1.0\n")
         write(site / "app.pth", str(source))
     python = tmp_path / "env/bin/python"
     script = write(tmp_path / "work/main.py", "import app.job")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,11 +36,14 @@ def is_local(distribution: Distribution) -> bool:
 def import_path(used: dict[str, Path], package: str, installed: InstalledPackages) -> tuple[str, ...]:
     """Folders that offer the `used` modules, and nothing that would hide another release of `package`."""
     hiding = {package.replace("-", "_")}
-    sources = []
+    sources, records = [], []
     for each in installed.distributions:
+        source = source_of(each.folder)
         if name_of(each.name) == package:
             hiding |= modules_of(each)
-            sources += [source[0]] if (source := source_of(each.folder)) else []
+            sources += [source[0]] if source else []
+        elif source and (modules_of(each) & used.keys() or any(at.is_relative_to(source[0]) for at in used.values())):
+            records.append(each.folder)
     folders = []
     for folder in dict.fromkeys(used.values()):
         if any(map(folder.is_relative_to, sources)):
@@ -49,7 +52,11 @@ def import_path(used: dict[str, Path], package: str, installed: InstalledPackage
         if not is_installation(folder) and hiding.isdisjoint(_modules_in(folder)):
             folders.append(folder)
         elif names:
-            folders.append(_links_to(folder, names))
+            modules = [path for path in folder.iterdir() if path.name.partition(".")[0] in names]
+            folders.append(_links_to(modules, f"{', '.join(sorted(names))} in {folder}"))
+    if folders and records:  # Many a package reads its own version from its metadata as it is imported.
+        by_name = {path.name: path for path in reversed(records)}
+        folders.append(_links_to(by_name.values(), ", ".join(sorted(by_name))))
     return tuple(map(str, folders))
 
 
@@ -61,12 +68,12 @@ def _modules_in(folder: Path) -> Iterator[str]:
                 yield name
 
 
-def _links_to(folder: Path, names: Collection[str]) -> Path:
-    """A folder with only these modules of `folder`."""
-    paths = sorted(path for path in folder.iterdir() if path.name.partition(".")[0] in names)
+def _links_to(entries: Iterable[Path], label: str) -> Path:
+    """A folder with only these."""
+    paths = sorted(entries)
 
     def fill(links: Path) -> None:
         for path in paths:
             (links / path.name).symlink_to(path)
 
-    return cache.obtain(["links", *map(str, paths)], f"links to {', '.join(sorted(names))} in {folder}", fill)
+    return cache.obtain(["links", *map(str, paths)], f"links to {label}", fill)
