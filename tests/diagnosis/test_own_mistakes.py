@@ -23,6 +23,7 @@ def diagnosed(folder, text):
     ("text", "is_own"),
     [
         ("import ctypes\ndef load(a): pass\nload()", True),
+        ("import ctypes\ndef visit(): pass\nlist(map(visit, [1]))", False),
         ("import ctypes, os\nos.pth", True),
         ("[1][2]", True),
         ("def (", True),

@@ -40,7 +40,8 @@ def test_guard_all_tries_it(script, text, any_run_is_short):
 
 def test_the_second_run_leaves_no_trace(script, tmp_path, any_run_is_short):
     outcome = bindprobe.run(script("with open('log', 'a') as log: log.write('ran')"), guard_all=True, cwd=tmp_path)
-    assert (outcome.verdict, outcome.notes, (tmp_path / "log").read_text()) == ("ok", (), "ran")
+    assert (outcome.verdict, (tmp_path / "log").read_text()) == ("ok", "ran")
+    assert len(outcome.notes) == 1 and "a second time" in outcome.notes[0]
 
 
 def test_a_long_run_says_what_it_left_out(script, monkeypatch):

@@ -15,6 +15,7 @@ from bindprobe.model.outcome import Outcome, Verdict
 
 _SHARE_OF_THE_MEMORY = 0.5
 _SECONDS_OF_A_SHORT_RUN = 2.0
+_RAN_TWICE = "The script was run a second time, to look for a read just before a block."
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -38,14 +39,15 @@ class GuardAll(Guard):
             return outcome
         second = _run_again(case, other, outcome)
         if second and second.story:
-            return second
+            return second.with_notes(_RAN_TWICE)
+        outcome = outcome.with_notes(_RAN_TWICE) if second else outcome
         if outcome.verdict is not Verdict.OK or (second and second.verdict is Verdict.OK):
             return outcome
         return outcome.with_notes("A read just before a block was not looked for. `--guard-before` does that.")
 
 
 def _run_again(case: Case, check: Check, first: Outcome) -> Outcome | None:
-    """Unasked, only a short script is run a second time, and it cannot change the user's folders then."""
+    """Unasked, only a short script is run a second time, and what it then writes in its project is discarded."""
     from bindprobe.running.linux.time_limit import crowding  # which loads only on Linux
     from bindprobe.running.shield import shielded
 

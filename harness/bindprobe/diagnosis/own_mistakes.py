@@ -18,7 +18,7 @@ _OF_NAMES = ("NameError", "UnboundLocalError")
 _OF_SYNTAX = ("SyntaxError", "IndentationError", "TabError")
 _OF_VALUES = ("AttributeError", "IndexError", "KeyError", "TypeError", "ValueError", "ZeroDivisionError")
 _WAYS_TO_A_LIBRARY = {"ctypes", "importlib", "multiprocessing", "pickle", "runpy", "subprocess"}
-_WRONG_CALL = re.compile(r"(?:[\w<>.]+\.)?(\w+)\(\) (?:missing \d|takes .* positional|got (?:an unexpected|multiple))")
+_WRONG_CALL = re.compile(r"([\w<>.]+)\(\) (?:missing \d|takes .* positional|got (?:an unexpected|multiple))")
 _NO_ATTRIBUTE = re.compile(r"(?:'(\w+)' object|module '(\w+)[\w.]*') has no attribute")
 
 
@@ -59,13 +59,19 @@ def _is_a_slip(outcome: Outcome) -> bool:
     if outcome.exception not in _OF_VALUES or not outcome.script:
         return False
     text, message = "\n".join(outcome.cells) or outcome.script.text, outcome.message or ""
-    defined = set(re.findall(r"\b(?:def|class) (\w+)", text)) - {"__init__", "__new__", "__call__"}
     if call := _WRONG_CALL.match(message):
-        return call[1] in defined or _uses_no_library(outcome, text)
+        return _defines_and_calls(text, call[1]) or _uses_no_library(outcome, text)
     if lacking := _NO_ATTRIBUTE.match(message):
         is_own_class = lacking[1] and re.search(rf"\bclass {lacking[1]}\s*:", text)  # with no library's class as base
         return bool(is_own_class) or lacking[2] in sys.stdlib_module_names or _uses_no_library(outcome, text)
     return _uses_no_library(outcome, text)
+
+
+def _defines_and_calls(text: str, qualified_name: str) -> bool:
+    """If it only passes a function on, the wrong call is a library's."""
+    names = [name for name in qualified_name.split(".") if name != "<locals>"]
+    defined = set(re.findall(r"\b(?:def|class) (\w+)", text)) - {"__init__", "__new__", "__call__"}
+    return defined.issuperset(names) and bool(re.search(rf"(?<!def )\b{re.escape(names[-1])}\(", text))
 
 
 def _uses_no_library(outcome: Outcome, text: str) -> bool:

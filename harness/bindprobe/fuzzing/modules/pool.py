@@ -109,9 +109,9 @@ class Pool:
         self.unproven = sorted(pruned(load(file)), key=lambda program: -program.blocks)
         self.programs: list[PooledProgram] = []
         self.unguarded: deque[PooledProgram] = deque(maxlen=MAX_PROGRAMS)
+        """Those that have not been run on the guard. The last is the next."""
         self._unguarded_before: deque[PooledProgram] = deque(maxlen=MAX_PROGRAMS)
         """Those that have run on the guard, but not yet with the closed page before each block."""
-        """Those that have not been run on the guard. The last is the next."""
         self._texts: set[str] = set()
         self._blocks: set[int] = set()
         self._members: Counter[str] = Counter()

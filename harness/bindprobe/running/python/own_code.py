@@ -46,7 +46,7 @@ def import_path(used: dict[str, Path], package: str, installed: InstalledPackage
             records.append(each.folder)
     folders = []
     for folder in dict.fromkeys(used.values()):
-        if any(map(folder.is_relative_to, sources)):
+        if any(map(folder.is_relative_to, sources)) and not is_installation(folder):
             continue
         names = {name for name, home in used.items() if home == folder} - hiding
         if not is_installation(folder) and hiding.isdisjoint(_modules_in(folder)):
