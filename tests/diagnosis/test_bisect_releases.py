@@ -177,6 +177,8 @@ def test_the_users_own_package_goes_along_to_each_release(publish, tmp_path, mon
         write(site / "app-1.0.dist-info/RECORD", "app/job.py,," if how == "installed" else "app.pth,,")
         write(site / "app-1.0.dist-info/METADATA", "Name: app\nVersion: 1.0\n")
         write(site / "app.pth", str(source))
+    if how == "installed":  # The environment lies inside the checkout that the bisected package came from.
+        write(site / "widget-1.0.dist-info/direct_url.json", json.dumps({"url": tmp_path.as_uri(), "dir_info": {}}))
     python = tmp_path / "env/bin/python"
     script = write(tmp_path / "work/main.py", "import app.job")
     case = ["--python", python, script] if how == "installed" else ["--", python, "-m", "app.job"]

@@ -108,7 +108,8 @@ def test_a_correct_program_has_every_block_of_its_library_paged_and_few_of_the_i
     """
     outcome = run(script(text))
     guarded = outcome.guarded
-    assert (outcome.verdict, outcome.notes, guarded.missed, guarded.reopened) == ("ok", (), 0, 0), outcome
+    assert (outcome.verdict, guarded.missed, guarded.reopened) == ("ok", 0, 0), outcome
+    assert len(outcome.notes) == 1 and "before a block" in outcome.notes[0]
     assert 68_000 < guarded.of_libraries <= guarded.paged < 130_000 < 600_000 < guarded.blocks
 
 
