@@ -135,6 +135,7 @@ def test_a_page_that_the_case_reads_stays_where_it_is(here, line, name):
     assert page.read_text() == "mine" and "KeyError" in (here / ours).read_text() and kept(here) == []
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_folder_in_the_way_of_a_copy_is_kept_and_an_outdated_copy_goes(here):
     write(here / "data/word.pkl", "refused")
@@ -217,6 +218,7 @@ def test_a_new_finding_with_the_name_of_a_fixed_one_is_saved(here, fixed_finding
     assert cli(*search).returncode == 0
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_campaign_saves_such_a_finding_once(here, fixed_finding):
     write(here / "campaign.toml", 'module = "brittle"\nshards = 2\nprograms = 200\ncorpus = "corpus/brittle"')

@@ -57,6 +57,7 @@ def test_bisect(publish):
     assert (result["first_bad"], result["first_fixed"]) == ("1.1", "1.2")
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_diagnose_writes_a_manifest_that_replay_follows():
     write(Path("case.py"), WARNS + "work()\n")

@@ -79,7 +79,7 @@ SYSTEMS = {
 }
 
 
-@pytest.mark.wide(but=[0, 4])
+@pytest.mark.wide(but=[0])
 @pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_containment_holds(system, tmp_path):

@@ -117,6 +117,7 @@ def test_diagnose_a_real_bug(tmp_path):
     assert "first fixed" in (tmp_path / "out/index.html").read_text()
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_step_that_does_not_apply_is_named_and_the_rest_arrives(script, heap, tmp_path):
     text = "lib.make.restype = ctypes.c_void_p\nblock = ctypes.c_void_p(lib.make(b'malloc', 32))\nlib.discard(block)\n"
@@ -136,6 +137,7 @@ def test_diagnose_a_script_that_passes(tmp_path):
     assert not (tmp_path / "out/reproducer").exists()
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_pasted_function_that_nothing_runs_does_not_pass(tmp_path):
     text = "def main():\n    import ctypes; ctypes.string_at(8)"

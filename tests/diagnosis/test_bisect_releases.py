@@ -101,6 +101,7 @@ def test_a_yanked_fix_is_called_so(publish, case, tmp_path, mark, words, later, 
     assert any(line.split() == ["1.1", "good", "yanked"] for line in cli("bisect", *options).stdout.splitlines())
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_source_is_built_only_when_asked(publish, case, tmp_path):
     publish("widget", {"1.0": BAD, "1.3": GOOD})

@@ -47,6 +47,7 @@ def test_the_short_scripts_lines_are_given_under_its_own_name(tmp_path, installe
         assert "repro.py:2" in (tmp_path / "out/report.md").read_text()
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_reproducer_that_catches_the_fixs_error_has_the_short_script_beside_it(publish, tmp_path):
     publish("widget", {"1.0": "import os\ndef work(): os.abort()", "1.1": "def work(): raise ValueError"})
@@ -92,6 +93,7 @@ def test_the_report_shows_where_two_releases_differ(publish, tmp_path):
     assert "\n-7.0\n+1.0\n" in (tmp_path / "out/report.md").read_text()
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_crash_whose_stack_was_not_seen_is_not_called_unknown(script, tmp_path):
     subprocess.run([need("gcc"), DATA / "deny_ptrace.c", "-o", tmp_path / "deny"], check=True)

@@ -250,6 +250,7 @@ def test_a_bare_fork_while_a_thread_holds_a_lock(diagnose):
     assert diagnosis.case.timeout < 120
 
 
+@pytest.mark.wide
 def test_a_pool_that_a_fork_loses_in_a_script_without_a_main_guard(diagnose):
     diagnosis = diagnose("""
         import multiprocessing

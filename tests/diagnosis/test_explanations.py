@@ -118,6 +118,7 @@ def test_three_bugs_are_told_apart(script, heap, tmp_path, browser):
     assert page.locator("section.other").count() == 2
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_of_failures_that_take_turns_a_crash_leads_and_the_other_is_listed(script, tmp_path, only):
     only()
@@ -140,6 +141,7 @@ def test_a_leak_is_set_against_an_empty_function(script, heap, only):
     assert "`lose_bytes`, at line 3 of case.py" in explanation.text
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_wrong_result_leads_every_view_with_its_cause(publish, tmp_path, browser):
     publish("widget", {"1.0": "def work(): return 'right'", "1.1": "def work(): return '<b>@wrong</b>'"})

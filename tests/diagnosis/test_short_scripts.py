@@ -119,6 +119,7 @@ def test_random_numbers_get_a_seed_that_fails(tmp_path, draw):
     assert all(status(path, reduction.text) < 0 for _ in range(12))
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_hash_seed_is_pinned(tmp_path):
     path = write(tmp_path / "case.py", "import ctypes\nctypes.string_at([b'a', 8][hash('key') % 2])")

@@ -19,6 +19,7 @@ from support import write
 EMPTY_TABLE = "SIGSEGV on a Table that was made with no arguments"
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_known_crash_of_an_empty_object_does_not_hide_another_in_its_class(tmp_path):
     corpus = tmp_path / "corpus"
@@ -79,6 +80,7 @@ def test_what_has_killed_is_avoided_narrowly_and_never_for_good():
     assert lengths == sorted(set(lengths))
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_family_of_classes_is_one_cause_and_so_is_a_call_that_breaks_its_object(tmp_path):
     _, document = fuzz("nodes", built("nodes", tmp_path / "lib"), tmp_path / "corpus", 1500)

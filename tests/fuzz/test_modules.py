@@ -153,6 +153,7 @@ def test_a_finding_names_the_release_that_it_was_found_on(publish, tmp_path):
     assert ['"buggy==1.7"' in path.read_text() for path in tmp_path.glob("corpus/*/*/reproducer.toml")] == [True]
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_an_example_opens_a_door(tmp_path):
     write(
@@ -186,6 +187,7 @@ def test_a_killed_search_leaves_whole_findings(builds, tmp_path):
     assert cli("replay", tmp_path).returncode == 0
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_shards_of_a_campaign_share_one_corpus(builds, tmp_path):
     path = json.dumps(str(builds["PLANTED"]))

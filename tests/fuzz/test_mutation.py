@@ -63,6 +63,7 @@ def test_the_correct_twin_stays_clean_and_its_pool_is_kept_and_pruned(builds, tm
     assert json.loads(file.read_text())["format"] == 1
 
 
+@pytest.mark.wide
 @needs_coverage
 @pytest.mark.slow
 def test_a_seed_repeats_with_its_pool(builds, tmp_path):
@@ -74,6 +75,7 @@ def test_a_seed_repeats_with_its_pool(builds, tmp_path):
     assert first[1] > 0 and search("second") == first
 
 
+@pytest.mark.wide
 @needs_coverage
 @pytest.mark.slow
 def test_bugs_beside_a_new_program_are_found_and_those_of_a_shared_helper_only_once(tmp_path):
@@ -123,6 +125,7 @@ def test_the_fatal_one_of_many_inputs_is_kept_even_without_coverage(tmp_path):
     assert titles(document) == ["SIGSEGV in Feed.take"] and document["unconfirmed"] == 0 < document["inputs"]
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_shard_that_cannot_see_the_corpus_gets_the_pool_and_adds_to_it(tmp_path):
     """Only the controller's pool knows the word, and only the worker's folder has the campaign without a corpus."""

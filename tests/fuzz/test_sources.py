@@ -186,6 +186,7 @@ def test_examples_are_read_as_docstrings_really_have_them():
     assert second == "import safes\nsafes.load(safes.Safe)\n"
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_campaign_takes_samples_and_its_finding_holds_the_one_it_needs(library, tmp_path):
     write(tmp_path / "campaign/in puts/.hidden", "not a sample")

@@ -29,6 +29,7 @@ def assert_replays(corpus, **keywords):
     assert {outcome.expectation.differences for outcome in bindprobe.replay(corpus, **keywords)} == {()}
 
 
+@pytest.mark.wide
 @pytest.mark.downloads
 def test_optimizers_finds_the_nag_defect_and_then_knows_it(tmp_path):
     need_mxnet()
@@ -90,6 +91,7 @@ def test_scopes_finds_each_fault_in_a_few_lines(tmp_path, fault, code, words):
     assert_replays(tmp_path)
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_scopes_finds_nothing_without_a_fault_and_leaves_nothing(tmp_path):
     options = ["--suite", "scopes", "--programs", "200", "--seed", "1", "--time", "inf"]

@@ -190,6 +190,7 @@ def test_torch_s_fused_kernels_are_caught(tmp_path):
     assert bindprobe.run(unfused, python=need_torch()).verdict == "ok"
 
 
+@pytest.mark.wide
 @pytest.mark.downloads
 def test_torch_agrees_with_the_rules_apart_from_the_corpus(tmp_path):
     corpus = shutil.copytree(ROOT / "corpus/optimizers/torch", tmp_path / "corpus")
@@ -209,6 +210,7 @@ def test_mxnet_s_negative_clip_bound_is_found_and_the_earlier_findings_are_known
     assert "clip_gradient=-1.0" in new.script.text and len(result.outcomes) > 1
 
 
+@pytest.mark.wide
 @pytest.mark.downloads
 def test_djl_s_nag_defect_is_found(tmp_path):
     need("mvn")
@@ -219,6 +221,7 @@ def test_djl_s_nag_defect_is_found(tmp_path):
     assert result.outcomes[0].stdout.startswith("expected [")
 
 
+@pytest.mark.wide
 @pytest.mark.downloads
 def test_the_example_adapter_agrees_with_mlx_and_would_not_with_another_convention(tmp_path):
     adapter, environment = ROOT / "examples/mlx_adapter.py", {"requirements": ["mlx[cpu]==0.32.4"], "python": "3.11"}

@@ -157,6 +157,7 @@ public class Case {
 """
 
 
+@pytest.mark.wide
 @pytest.mark.downloads
 def test_guard_all_catches_a_read_after_a_long_warm_up(tmp_path):
     path, jar = write(tmp_path / "Case.java", WARM), "org.rocksdb:rocksdbjni:6.25.3:linux64"

@@ -53,6 +53,7 @@ def test_allocation_free_and_use_keep_their_lines(java, tmp_path):
     ]
 
 
+@pytest.mark.wide
 def test_an_exception_keeps_the_values_that_it_depends_on(java, tmp_path):
     case = java("""
         int other = Faults.length("other");

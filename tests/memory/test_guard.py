@@ -168,6 +168,7 @@ def test_a_correct_program_passes(script, env):
     assert (outcome.verdict, outcome.stdout) == ("ok", "['1', '2'] ['a', 'b']\n"), outcome
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_part_of_numpys_own_suite_passes(tmp_path):
     modules = [

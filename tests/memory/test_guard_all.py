@@ -123,6 +123,7 @@ MANY_ALIVE = """
 """
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_more_live_blocks_than_an_older_kernel_has_mappings(script):
     outcome = run(script(MANY_ALIVE + "    lib.discard(held[-1])\n    lib.peek(held[-1], 0)"), env=OLD_KERNEL)
@@ -153,6 +154,7 @@ def test_a_manifest_and_both_flags(script, tmp_path):
     assert cli("run", "--guard", "--guard-all", tmp_path / "repro.py").returncode == 1
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_diagnose_tries_it_before_giving_up(script, tmp_path, monkeypatch):
     monkeypatch.setattr(diagnoser, "EXPERIMENTS", (RunOnGuard(),))

@@ -218,6 +218,7 @@ def test_a_notebook_and_a_command(faulty):
     assert bindprobe.oom(args=command, cwd=faulty).outcomes[0].culprit.function == "unchecked_malloc"
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_reduce_keeps_to_one_allocation(faulty, tmp_path):
     script = calling(faulty, "keeps_a_cache", "leaks_a_list", "frees_twice", "always_leaks")

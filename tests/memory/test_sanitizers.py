@@ -221,6 +221,7 @@ def test_the_gate_does_not_trust_a_pass_without_the_sanitizer(run, built, tmp_pa
     assert gate("import sanitized\n", sanitizer)[0] == 0
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_diagnose_explains_reduces_and_writes_a_reproducer_that_replays(built, tmp_path):
     write(tmp_path / "case.py", f"print('needless')\n{FREED}")

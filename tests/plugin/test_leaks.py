@@ -140,6 +140,7 @@ def test_a_missing_decref_is_found_with_its_c_line(suite, run, extension, tmp_pa
     assert "test_error_path[1]" in (tmp_path / "out/index.html").read_text()
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_drifting_counts_and_leaking_fixtures(suite, run, extension, heap):
     suite(
@@ -249,6 +250,7 @@ def test_a_death_in_a_repeat_fails_the_call_and_the_check_goes_on(suite, run, he
     assert "1 leaking, 1 clean, 1 not checked" in ran.output
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_inside_another_program_each_test_gets_a_fresh_pytest(suite, run, heap):
     suite(

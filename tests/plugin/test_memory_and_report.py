@@ -79,6 +79,7 @@ def test_one_report_holds_every_workers_deaths(suite, run, tmp_path, browser):
         assert words in text
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_marked_test_whose_result_follows_unwritten_memory(suite, run, heap):
     text = """

@@ -48,6 +48,7 @@ def dies_alone(path, project):
     return subprocess.run([sys.executable, script], cwd=script.parent).returncode == -signal.SIGSEGV
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_package_that_globs_its_data_is_diagnosed_to_one_script(project, state_of, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -122,6 +123,7 @@ def test_an_editable_install_is_the_users_and_the_environment_is_not(project):
     assert bindprobe.run(out, python="env").signal == "SIGSEGV"
 
 
+@pytest.mark.wide
 @pytest.mark.slow
 def test_a_module_that_a_child_process_runs_is_reduced_in_its_own_file(project):
     write(project / "child.py", f"import ctypes, json\nspare = json.dumps([1])\n{DIES}")
