@@ -68,6 +68,7 @@ def test_what_the_release_wrote_may_have_been_edited_so_it_is_kept(here, caplog)
     assert [each.expectation.holds for each in bindprobe.replay("bug")] == [True]
 
 
+@pytest.mark.wide
 def test_links_and_folders_are_moved_and_never_written_through(here):
     precious = write(here / "elsewhere/precious", "mine")
     write(here / "bug/index.html/inside", "mine")
@@ -112,6 +113,7 @@ def test_a_copy_that_is_read_by_any_route_or_is_the_last_one_stays(here, is_read
     assert (here / "bug/reproducer/data/word.pkl").read_text() == "refused" and "Reproducer, done" in said
 
 
+@pytest.mark.wide
 def test_input_in_the_way_of_a_copy_is_not_moved(here):
     word = write(here / "bug/reproducer/data/word.pkl", "re")
     write(here / "data/word.pkl", "fused")

@@ -56,6 +56,7 @@ def test_a_bad_requirement_is_refused(tmp_path):
         bindprobe.replay(tmp_path)
 
 
+@pytest.mark.wide
 def test_the_default_gate_does_without_what_is_optional_unless_it_is_asked_for(tmp_path):
     def replay(*options):
         return cli("replay", *options, cwd=tmp_path)

@@ -91,6 +91,7 @@ def test_shards_merge_into_one_corpus_though_a_machine_is_killed(run, tmp_path, 
     assert run(cwd=project).code == 0  # What the corpus holds is no longer news.
 
 
+@pytest.mark.wide
 def test_a_machine_can_go_before_it_has_a_shard(run, tmp_path, machines):
     campaign = 'suite = "scopes"\nshards = 2\nprograms = 2'
     ran = run_with_a_kill(run, tmp_path / "project", machines, campaign, "pytest_collection")

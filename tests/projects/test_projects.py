@@ -133,6 +133,7 @@ def test_a_module_that_a_child_process_runs_is_reduced_in_its_own_file(project):
     assert [each.expectation.holds for each in bindprobe.replay(out)] == [True]
 
 
+@pytest.mark.wide
 def test_the_limit_counts_only_what_is_opened(project):
     with (project / "huge.bin").open("wb") as file:
         file.truncate(2**33)
