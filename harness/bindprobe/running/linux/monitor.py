@@ -6,6 +6,7 @@ outlive a killed supervisor just long enough to end the targets. It stops when i
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import pickle
@@ -93,6 +94,7 @@ class ProcessMonitor:
                 self._send(error)
             except Exception:
                 self._send(CannotCheck(f"bindprobe's monitor failed:\n{traceback.format_exc()}"))
+            gc.collect(0)  # The threshold is set for a quick start, and would let thousands of runs' garbage pile up.
 
     def stop(self) -> None:
         self._watch.forget(self._connection.fileno())
