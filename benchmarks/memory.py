@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 
@@ -34,7 +35,7 @@ def measure() -> Iterator[Ratio]:
     for check in checks:
         if check.expect.check.calls_a_function:
             interpreter(check.case.environment)
-            command = [BINDPROBE, "leaks", check.case.script, *check.case.environment.flags()]
+            command = [BINDPROBE, *shlex.split(check.expect.check.command_line(check.case))[1:]]
             seconds = seconds_of(command, int(check.expect.fields["verdict"] == "leak"))
             yield Ratio(f"leaks of {check.id}, to the budget", seconds, LEAKS_BUDGET, at_most=1)
 
