@@ -94,15 +94,19 @@ def test_a_contained_jvm_reads_its_home_and_unpacks_there_without_changing_it(ja
     write(home / ".loader/cache/.lock", "")
     write(home / ".loader/cache/old.so", "old")
     write(home / "data/input.txt", "input")
+    write(home / "xdg/models/weights.bin", "weights")
     before = sorted(home.rglob("*"))
     path = java(
         'String home = System.getProperty("user.home");\n'
         'for (String name : ".loader/cache/.lock .loader/cache/new.so .other".split(" "))\n'
         '    new java.io.FileOutputStream(home + "/" + name).close();\n'
+        'String cache = System.getenv("XDG_CACHE_HOME");\n'
+        'new java.io.FileOutputStream(cache + "/models/new.bin").close();\n'
+        'System.out.print((char) new java.io.FileInputStream(cache + "/models/weights.bin").read());\n'
         'for (String name : ".loader/cache/old.so data/input.txt".split(" "))\n'
         '    System.out.print((char) new java.io.FileInputStream(home + "/" + name).read());'
     )
-    case = Case(path, variables={"JAVA_TOOL_OPTIONS": f"-Duser.home={home}"})
+    case = Case(path, variables={"JAVA_TOOL_OPTIONS": f"-Duser.home={home}", "XDG_CACHE_HOME": str(home / "xdg")})
     outcome = Runner(contained(case), Plain()).fresh()
-    assert (outcome.verdict, outcome.stdout) == ("ok", "oi")
+    assert (outcome.verdict, outcome.stdout) == ("ok", "woi")
     assert sorted(home.rglob("*")) == before

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -21,28 +21,49 @@ _NAMED_HOME = re.compile(r"""(["'])-Duser\.home=(.+?)\1|-Duser\.home=(["'])(.+?)
 
 
 def give_scratch_home(launch: Launch, home: Path) -> None:
-    """`home` is made, and shows what the real one holds. Its smaller hidden folders take new files too."""
-    home.mkdir(parents=True, exist_ok=True)
-    entries = _entries(_real_home(launch.variables))
-    hidden = {
-        each: list(islice(_below(each), _MAX_IN_A_FOLDER + 1))
-        for each in entries
-        if each.name.startswith(".") and os.path.isdir(each)
-    }
+    """`home` is made, and shows what the real one holds. Its smaller hidden folders take new files too.
+
+    So do the smaller folders in a cache. Each is counted alone, since a cache as a whole is mostly too large.
+    """
+    real_home, variables = _real_home(launch.variables), launch.variables
+    home_cache = real_home and real_home / _CACHE
+    entries = [each for each in _entries(real_home) if each != home_cache]
+    _show(entries, home, writable=[each for each in entries if each.name.startswith(".")])
+    _show_cache(home_cache, home / _CACHE)
+    cache, real_cache = home / _CACHE, _real_cache(variables) or home_cache
+    if real_cache != home_cache:
+        _show_cache(real_cache, cache := home.with_name("cache"))
+    variables["XDG_CACHE_HOME"] = os.fspath(cache)
+    launch.command = [launch.command[0], f"-Duser.home={home}", *launch.command[1:]]
+
+
+def _show_cache(real: Path | None, scratch: Path) -> None:
+    entries = _entries(real)
+    _show(entries, scratch, writable=entries)
+
+
+def _show(entries: Sequence[Path], scratch: Path, writable: Sequence[Path]) -> None:
+    """Each entry appears in `scratch`: as a link or, if it is `writable` and a small folder, as a folder of links."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    folders = {each: list(islice(_below(each), _MAX_IN_A_FOLDER + 1)) for each in writable if os.path.isdir(each)}
     left = _MAX_IN_ALL
-    for folder, paths in sorted(hidden.items(), key=lambda pair: len(pair[1])):
+    for folder, paths in sorted(folders.items(), key=lambda pair: len(pair[1])):
         if len(paths) <= min(left, _MAX_IN_A_FOLDER):  # All or nothing: a loader may check where each file really is.
             left -= len(paths)
-            (home / folder.name).mkdir(exist_ok=True)
+            (scratch / folder.name).mkdir(exist_ok=True)
             for path in paths:
-                _mirror(path, home / path.relative_to(folder.parent))
-    (home / _CACHE).mkdir(exist_ok=True)  # If it is too large to mirror, what it holds is linked below.
-    for path in [*entries, *(inner for each in entries if each.name == _CACHE for inner in _entries(each))]:
+                _mirror(path, scratch / path.relative_to(folder.parent))
+    for path in entries:
         with suppress(OSError):
-            (home / path.relative_to(entries[0].parent)).symlink_to(path)
-    launch.variables["XDG_CACHE_HOME"] = os.fspath(home.with_name("cache"))
-    home.with_name("cache").mkdir(exist_ok=True)
-    launch.command = [launch.command[0], f"-Duser.home={home}", *launch.command[1:]]
+            (scratch / path.name).symlink_to(path)
+
+
+def _real_cache(variables: Mapping[str, str]) -> Path | None:
+    """Where a library that follows the XDG rules looks. They ignore a relative path."""
+    named, home = variables.get("XDG_CACHE_HOME", ""), variables.get("HOME", "")
+    if os.path.isabs(named):
+        return Path(named)
+    return Path(home, _CACHE) if os.path.isabs(home) else None
 
 
 def _real_home(variables: Mapping[str, str]) -> Path | None:
