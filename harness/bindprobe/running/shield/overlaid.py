@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from bindprobe.files.temporary import remove
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.messages import Launch
 from bindprobe.running.confinement import Step, add_step, confinement_of
@@ -32,7 +32,7 @@ class Overlaid(Instrument):
         from bindprobe.running.linux.sandbox import overlay
 
         layers = scratch / "overlay"
-        shutil.rmtree(layers, ignore_errors=True)
+        remove(layers)  # An earlier run of the same case may have left it.
         uncovered = [os.fspath(folder) for folder in scratch_folders() if self._covers(folder)]
         cover = partial(overlay.cover, list(map(os.fspath, self._roots)), os.fspath(layers), uncovered)
         add_step(launch, Step.MOUNT, partial(_enter, cover, self._files))
