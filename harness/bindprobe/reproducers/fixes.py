@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bindprobe.environments.python import interpreter
-from bindprobe.identity.refusals import is_at_the_same_line, is_refusal, script_lines
+from bindprobe.identity.refusals import DOES_NOT_COMPILE, is_at_the_same_line, is_refusal, script_lines
+from bindprobe.identity.runtimes import is_java_platform
 from bindprobe.identity.signature import failing_line
 from bindprobe.model.case import Case
 from bindprobe.model.errors import CannotCheck
@@ -54,9 +55,16 @@ def _is_the_scripts_own(outcome: Outcome, *, is_at_the_bug: bool) -> bool:
     assert outcome.script
     if re.match(r"\s*raise\b", failing_line(outcome)):
         return not (is_at_the_bug and len(script_lines(outcome)) > 1)
-    elsewhere = [frame.file or "" for frame in outcome.frames if frame.file != outcome.script.path]
-    is_from_python = bool(elsewhere) and all(map(_STANDARD_LIBRARY.match, elsewhere))
+    elsewhere = [frame for frame in outcome.frames if frame.file != outcome.script.path]
+    if elsewhere and all(map(_is_of_the_jdk, elsewhere)):  # as when it finds no driver, and so never calls the library
+        return True
+    is_from_python = bool(elsewhere) and all(_STANDARD_LIBRARY.match(frame.file or "") for frame in elsewhere)
     return is_from_python and (not is_at_the_bug or outcome.exception in ("KeyError", "JSONDecodeError"))
+
+
+def _is_of_the_jdk(frame: Frame) -> bool:
+    """JNA counts as the platform elsewhere, but here it may be the library that was fixed."""
+    return is_java_platform(frame) and not (frame.function or "").startswith("com.sun.jna.")
 
 
 def _is_check(outcome: Outcome) -> bool:
@@ -78,6 +86,8 @@ def why_not_fixed(bug: Expect, outcome: Outcome) -> str:
         return f"still fails: observed {outcome.verdict}" + ("" if outcome.verdict == was else f", where it was {was}")
     if not outcome.exception or outcome.exception == bug.fields.get("exception"):
         return f"still fails: observed {outcome.exception or outcome.verdict}"
+    if outcome.exception in DOES_NOT_COMPILE:
+        return f"the script does not compile, so the {was} was not tried"
     return f"{outcome.exception} is not taken for a fix of the {was}. If it is one, catch it in the script."
 
 

@@ -11,7 +11,7 @@ from multiprocessing.pool import ThreadPool
 from bindprobe.model.budgets import require_valid_jobs
 from bindprobe.model.errors import BindprobeError, CannotCheck
 from bindprobe.model.outcome import Expectation, Outcome, Verdict
-from bindprobe.reproducers import fixes, phrases, workspace
+from bindprobe.reproducers import fixes, jvm_builds, phrases, workspace
 from bindprobe.reproducers.comparison import differences, why_unchecked
 from bindprobe.reproducers.plan import Replay
 from bindprobe.running.session import reusing_monitors
@@ -75,11 +75,15 @@ def _observe(replay: Replay) -> Outcome:
 
         if lack := needs.lack(recipe.needs, recipe.install, replay.case, any_version=replay.is_current):
             raise CannotCheck(lack)
+    if replay.is_current and (lack := jvm_builds.lack_of_class_path(recipe, replay.case)):
+        raise CannotCheck(lack)
+    is_packed = replay.is_current and replay.reproducer.is_gate and not recipe.setup
+    case, notes = jvm_builds.in_current_project(replay.case, folder) if is_packed else (replay.case, ())
     with workspace.copy_of(folder) as copy:
-        case = replace(replay.case, cwd=replay.case.cwd or copy)
+        case = replace(case, cwd=case.cwd or copy)
         if recipe.setup:
             workspace.set_up(recipe.setup, case, copy)
             environment = workspace.in_copy(case.environment, folder, copy)
             case = replace(case, script=case.script and copy / recipe.script, environment=environment)
         check = expect.check.in_folder(copy if recipe.setup else folder)
-        return workspace.moved_back(check.run(case, recipe.repeat, is_expected), copy, folder)
+        return workspace.moved_back(check.run(case, recipe.repeat, is_expected), copy, folder).with_notes(*notes)
