@@ -16,7 +16,7 @@ from bindprobe.model.outcome import Event, Explanation, FailedAllocation, Frame,
 
 _Placed = TypeVar("_Placed", Outcome, Event, Leak, FailedAllocation)
 _QUOTED = r'`[^`]*`|"[^"]*"'  # Code, or a library's words, whose lines are others.
-_LINES = re.compile(_QUOTED + r"|\bline (\d++(?:, \d++(?! of ))*+)(?! of (?:cell \d|the short script))")
+_LINES = re.compile(_QUOTED + r"|\bline (\d++(?>(?:, \d++(?! of ))*))(?! of (?:cell \d|the short script))")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib/python[\d.]+t?/|^<|/bindprobe/.*/target/")
 
 

@@ -13,8 +13,8 @@ _MESSAGE = re.compile(r"(?i)@?(?:message|msg|log|line|text|textPayload|body)")
 _WRITER = re.compile(r"(?i)(?:.*[._])?(?:(?:pod|container|host)(?:_?name)?|pid|rank)")
 # Such a field may itself tell of the death.
 _TELLING = re.compile(r"(?i)signal|exit|^rc$|return_?code|reason|^err|^exc|stack|traceback")
-_PAIR = re.compile(r'([\w.@-]+)=("(?:[^"\\]|\\.)*+"|[^\s"]*+)(?: |$)')
-_PAIRS = re.compile(rf"(?:{_PAIR.pattern})++")
+_PAIR = re.compile(r'([\w.@-]+)=("(?>(?:[^"\\]++|\\.)*)"|[^\s"]*+)(?: |$)')
+_PAIRS = re.compile(rf"(?>(?:{_PAIR.pattern})+)")
 _ROW = re.compile(r'(?:\d{13}|"?\d{4}-\d\d-\d\d[T ][\d:.]{8,18}Z?"?),(?!\d{3})(?:"(?P<quoted>.*)"|(?P<bare>[^"]*))')
 _LONGEST_RECORD = 20_000
 

@@ -17,7 +17,7 @@ _PANICS = (
 )
 _BACKTRACE_FRAME = re.compile(r"^ +\d+: (?:0x[0-9a-f]+ - )?([<\w]\S*::.*)$", re.MULTILINE)
 _PYTHON_FRAME = re.compile(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)$', re.MULTILINE)
-_TRACEBACK = r"Traceback \(most recent call last\):\n(?: .*\n)++"
+_TRACEBACK = r"Traceback \(most recent call last\):\n(?>(?: .*\n)+)"
 # Python prints what ends a thread or a destructor, after the exceptions that led to it, and goes on.
 _IGNORED = re.compile(
     rf"^Exception (?:in thread|ignored) .*\n(?:{_TRACEBACK}.*\n\n(?:During handling|The above exception) .*\n\n)*"
