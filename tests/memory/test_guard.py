@@ -114,6 +114,21 @@ def test_each_thread_has_its_own_line(script):
     assert lines(outcome) == ("use-after-free", 5, 6, 11)
 
 
+def test_the_locals_of_a_threads_function_are_freed_at_its_last_line(script):
+    outcome = run(
+        script("""
+            import threading
+            def work():
+                global address
+                owner = ctypes.create_string_buffer(4000)
+                address = ctypes.addressof(owner)
+            thread = threading.Thread(target=work); thread.start(); thread.join()
+            ctypes.string_at(address, 8)
+        """)
+    )
+    assert lines(outcome) == ("use-after-free", 5, 6, 8)
+
+
 def test_a_handler_that_recovers_hides_nothing(script):
     assert run(script(f"import signal; signal.signal(signal.SIGSEGV, print)\n{USE_AFTER_FREE}")).freed_line == 4
 

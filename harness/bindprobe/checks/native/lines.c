@@ -10,6 +10,7 @@ static Object *script, *importer, *code_name, *file_name;
 static uint32_t unshared, *latest = &unshared; /* for threads that are not running the script themselves */
 static THREAD_LOCAL uint32_t own_line, depth;
 static THREAD_LOCAL Object *import_frame;
+static THREAD_LOCAL bool is_other_thread, has_returned;
 static THREAD_LOCAL struct {
     Object *frame;
     uint32_t calling_line;
@@ -45,6 +46,7 @@ static void on_call(Object *frame) {
 }
 
 static int on_event(Object *unused, Object *frame, int event, Object *argument) {
+    if (has_returned) has_returned = false, move_to(0);
     bool in_script = depth && frame == calls[depth - 1].frame;
     if (event == TRACE_LINE) {
         if (in_script || (depth == MAX_NESTING && runs_file(frame, script))) move_to(PyFrame_GetLineNumber(frame));
@@ -54,7 +56,10 @@ static int on_event(Object *unused, Object *frame, int event, Object *argument) 
         if (exception_raised) exception_raised(argument);
     } else if (event == TRACE_RETURN) {
         if (frame == import_frame) import_frame = NULL;
-        if (in_script) move_to(calls[--depth].calling_line);
+        if (!in_script) return 0;
+        /* A frame's locals are freed after this event. With no calling line to give them, they keep the last one. */
+        has_returned = --depth == 0 && is_other_thread;
+        if (!has_returned) move_to(calls[depth].calling_line);
     }
     return 0;
 }
@@ -72,6 +77,7 @@ EXPORT void bindprobe_follow(Object *path, uint32_t *word) {
 
 /* Follow the script on a new thread, which has just entered `frame`. */
 EXPORT void bindprobe_follow_thread(Object *frame) {
+    is_other_thread = true;
     PyEval_SetTrace(on_event, NULL);
     on_call(frame);
 }
