@@ -9,6 +9,7 @@ import pytest
 
 import bindprobe
 from bindprobe import Case, UsageError, cases
+from bindprobe.cases.tests import steady
 from bindprobe.checks import Plain
 from bindprobe.running.languages import language_of
 from support import CRASH, cli_json, write
@@ -128,3 +129,15 @@ def test_pytest_is_not_blamed_for_the_crash_of_a_test(project):
 def test_a_node_id_of_no_file_is_refused(project):
     with pytest.raises(UsageError, match="no Python file"):
         bindprobe.run("absent.py::test_it")
+
+
+@pytest.mark.wide
+def test_what_pytest_prints_of_a_run_does_not_keep_new_memory_from_being_judged(tmp_path):
+    file = write(tmp_path / "test_it.py", "import random, time\ndef test_it():\n    time.sleep(random.random() / 5)\n")
+    assert bindprobe.run(f"{file}::", uninit=True, env=QUICK, timeout=900).verdict == "ok"
+
+
+def test_only_pytests_own_changing_lines_are_left_out():
+    own = ["cachedir: /tmp/x", "=== 4 passed, 1 skipped in 0.02s ===", "1 failed in 61.20s (0:01:01)"]
+    others = ["test_it.py ..", "4 values in 0.02s", "[0.0, 3e-310]"]
+    assert [steady(line) for line in own + others] == ["", "", "", *others]

@@ -16,6 +16,10 @@ from bindprobe.model.outcome import Outcome, Verdict
 
 _ROOT_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 _NOT_RUN = "No test ran: "
+_OF_ONE_RUN = re.compile(
+    r"^(?:cachedir: |Using --random\S+seed=).*"
+    r"|^(?:=+ )?\d+ (?:passed|failed|skipped|deselected|x\w+|errors?)\b.* in \d+\.\d\ds\b.*"
+)
 _DRIVER = '''\
 import os
 import shutil
@@ -110,6 +114,15 @@ def _case(
 ) -> Case:
     script, text = entry_path(folder), _DRIVER.format(arguments=", ".join(arguments), none_collected=NO_TEST_RAN)
     return replace(case, script=script, args=(), origin=Origin("tests", script, text, name, words, file))
+
+
+def runs_tests(case: Case) -> bool:
+    return bool(case.given and case.given.kind == "tests")
+
+
+def steady(line: str) -> str:
+    """A line of pytest's output, or nothing if it is one of its own that differs from run to run."""
+    return _OF_ONE_RUN.sub("", line)
 
 
 def short_driver(driver: str) -> str:

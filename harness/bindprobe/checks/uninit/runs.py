@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
+from bindprobe.cases.tests import runs_tests, steady
 from bindprobe.checks.printed import lines_of
 from bindprobe.checks.printed_runs import PrintedRun, Printing
 from bindprobe.checks.uninit.fills import Allocations, Fill, Filler, Pattern
@@ -39,6 +40,7 @@ class Sample:
     printed: PrintedRun
     allocations: Allocations
     ignores_output: bool
+    is_of_tests: bool = False
 
     @property
     def is_judged(self) -> bool:
@@ -69,7 +71,8 @@ class Sample:
         stdout = end.stdout or ""
         if has_gap(stdout) and len(self.printed.text) > len(stdout):
             stdout = self.printed.text
-        return streams | {STDOUT: lines_of(stdout), STDERR: lines_of(end.stderr or "")}
+        lines = list(map(steady, lines_of(stdout))) if self.is_of_tests else lines_of(stdout)
+        return streams | {STDOUT: lines, STDERR: lines_of(end.stderr or "")}
 
     def line_at(self, part: Part) -> str | None:
         lines = self.streams[part.stream]
@@ -132,7 +135,7 @@ class Runs:
         if outcome.verdict is Verdict.OK and (test := self.filler.failed_test):
             ending = replace(outcome, verdict=Verdict.ERROR, message=test.message, line=test.line)
         printed = PrintedRun(outcome, self._printing.pieces if self._printing else ())
-        sample = Sample(outcome, ending, printed, self.filler.allocations, self.ignores_output)
+        sample = Sample(outcome, ending, printed, self.filler.allocations, self.ignores_output, runs_tests(self.case))
         if not sample.is_judged:
             raise NotJudged(outcome, fill)
         if outcome.verdict.is_finding and not (fill.stop_at or self.failure):
