@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,14 +89,14 @@ def _causes(lasting: Sequence[Growth], result: dict[str, Any]) -> list[Growth]:
 
 def _leaking(outcome: Outcome, causes: Sequence[Growth], sites: Sequence[dict[str, Any]]) -> Outcome:
     total = sum(each.per_call for each in causes if each.unit == "bytes")
-    leaks = [
+    leaks = _merged(
         leak_at(site, outcome)
         for cause in causes
         for site in sites
         if site["meter"] == cause.meter
         and cause.subject in (None, site["what"])
         and (cause is causes[0] or cause.meter not in _HEAP_METERS or site["bytes_per_call"] >= _LEAST_SHARE * total)
-    ]
+    )
     worst = next((leak for leak in leaks if leak.meter == causes[0].meter), Leak(causes[0].meter, "", 0))
     in_java = [
         leak for leak in leaks if leak.meter == worst.meter and any(frame.kind == "java" for frame in leak.frames)
@@ -131,6 +131,19 @@ def _leaking(outcome: Outcome, causes: Sequence[Growth], sites: Sequence[dict[st
         leaks=tuple(leaks),
         notes=notes,
     )
+
+
+def _merged(leaks: Iterable[Leak]) -> list[Leak]:
+    """Stacks that differ only in frames that are not shown are one place to the reader."""
+    found: dict[Leak, Leak] = {}
+    for leak in leaks:
+        place = replace(leak, per_call=0, bytes_per_call=None)
+        if earlier := found.get(place):
+            size = earlier.bytes_per_call and _rounded(earlier.bytes_per_call + (leak.bytes_per_call or 0))
+            found[place] = replace(earlier, per_call=_rounded(earlier.per_call + leak.per_call), bytes_per_call=size)
+        else:
+            found[place] = leak
+    return list(found.values())
 
 
 def _library_method(leak: Leak) -> Frame | None:
