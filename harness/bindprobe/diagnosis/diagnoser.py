@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from bindprobe.cases.tests import runs_tests
 from bindprobe.checks import Check
 from bindprobe.diagnosis import first_runs, jvm_command
 from bindprobe.diagnosis.concurrency.instruments import EndAtDeadlock
@@ -123,7 +124,9 @@ def diagnose_case(
         steps=first_runs.steps_of(seen),
     )
     if seen.outcome.verdict is Verdict.OK:
-        limits = first_runs.limits_of_a_pass(seen, was_asked=check is not None, is_on_jvm=diagnosis.is_on_jvm)
+        limits = first_runs.limits_of_a_pass(
+            seen, was_asked=check is not None, is_on_jvm=diagnosis.is_on_jvm, is_of_tests=runs_tests(case)
+        )
         diagnosis.outcome = replace(seen.outcome, notes=(*limits, *seen.outcome.notes))
     for experiment in EXPERIMENTS:
         experiment.attempt(diagnosis)

@@ -24,7 +24,7 @@ def _step(other: Observation) -> DiagnosisStep:
     return DiagnosisStep(other.check.name, "failed", other.outcome.message or other.outcome.verdict)
 
 
-def limits_of_a_pass(seen: Observation, *, was_asked: bool, is_on_jvm: bool) -> list[str]:
+def limits_of_a_pass(seen: Observation, *, was_asked: bool, is_on_jvm: bool, is_of_tests: bool = False) -> list[str]:
     """The notes of an `ok`."""
     notes = [_rate(seen)] if seen.check.is_quick else []
     if passed := [each.check.how for each in seen.others if each.outcome.verdict is Verdict.OK]:
@@ -45,7 +45,8 @@ def limits_of_a_pass(seen: Observation, *, was_asked: bool, is_on_jvm: bool) -> 
     tried = [*(each.check for each in seen.others), *seen.untried]
     if not any(check.calls_a_function for check in tried):
         function = "a case's `public static void step()`" if is_on_jvm else "`def step():`"
-        notes.append(f"Leaks were not looked for. For that, put the work to repeat in {function}.")
+        way = "run `pytest --bindprobe-leaks`" if is_of_tests else f"put the work to repeat in {function}"
+        notes.append(f"Leaks were not looked for. For that, {way}.")
     test = "an exception that the case throws" if is_on_jvm else "an `assert`"
     return [*notes, f"A wrong result shows only in {test}, or with `--against` a good release."]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
+from bindprobe import cases
 from bindprobe.bisection.timeline import Timeline
 from bindprobe.cases.places import explained_with_cells, with_cells
 from bindprobe.checks import Check, Plain
@@ -147,7 +148,16 @@ class Diagnosis:
         """What an explanation calls the script as it was given."""
         if self.slow_original:
             return "the captured call"
+        if self.case.given and cases.only_starts_code(self.case):  # Its script is bindprobe's own.
+            return self.case.given.file.name if self.case.given.file else "the command"
         return self.case.script.name if self.case.script else "the command"
+
+    def in_named_file(self, outcome: Outcome) -> tuple[str, Outcome]:
+        """For a run of the script as it was given: a name that the user knows, and the outcome with its lines."""
+        if self.slow_original or not cases.only_starts_code(self.case):
+            return self.case_name, outcome
+        given = cases.as_given(self.case, outcome)
+        return Path(given.script.path).name if given.script else self.case_name, given
 
     @property
     def best(self) -> Outcome:

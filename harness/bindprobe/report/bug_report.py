@@ -63,7 +63,7 @@ def _parts(diagnosis: Diagnosis, heading: str, hide: Redactor) -> Iterator[str]:
     if len(threads) > _MAX_STACKS:
         yield more(len(threads) - _MAX_STACKS, "stack")
     for other in diagnosis.other_findings:
-        yield from _other_finding(cases.as_given(diagnosis.case, other), diagnosis.case_name, hide)
+        yield from _other_finding(cases.as_given(diagnosis.case, other), diagnosis.in_named_file(other)[0], hide)
     yield from _data(diagnosis, hide)
     yield "## What was tried"
     steps = wording.folded(diagnosis.steps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bindprobe import cases
 from bindprobe.checks import Plain
 from bindprobe.checks.guard import Guard
 from bindprobe.checks.guard_all import GuardAll
@@ -44,6 +45,8 @@ class RunOnGuard(Experiment):
             return NO_OTHER_ALLOCATOR
         if diagnosis.outcome.verdict in (Verdict.CRASH, Verdict.ERROR, Verdict.MISMATCH):
             return None
+        if _was_refused_memory(diagnosis):
+            return None
         return "It looks for misused memory, and this is another kind of bug."
 
     def run(self, diagnosis: Diagnosis) -> str:
@@ -76,8 +79,9 @@ class RunOnGuard(Experiment):
 
     def _elsewhere(self, diagnosis: Diagnosis, misuse: Outcome, count: RunCount) -> str:
         """The guard stops at the first misuse. That may do the damage that fails later, or be a bug of its own."""
+        line = None if cases.only_starts_code(diagnosis.case) else misuse.line
         try:
-            rest = run_without(diagnosis, [misuse.line], diagnosis.guard) if misuse.line else None
+            rest = run_without(diagnosis, [line], diagnosis.guard) if line else None
         except (UsageError, CannotCheck):
             rest = None
         is_another_block = rest and rest.outcome.story and rest.outcome.story[0] != misuse.story[0]
@@ -93,6 +97,12 @@ class RunOnGuard(Experiment):
             return _credit(diagnosis, misuse, [count, without_line])
         diagnosis.add_finding(misuse)
         return f"{misuse.message} Nothing ties that to the failure: {forgiven.summary()}."
+
+
+def _was_refused_memory(diagnosis: Diagnosis) -> bool:
+    """Whether one allocation failed, as it does when its size is read from a freed block or from past a block's end."""
+    own = diagnosis.outcome
+    return own.verdict is Verdict.OUT_OF_MEMORY and bool(own.exception or own.cause) and not diagnosis.is_on_jvm
 
 
 def _passes_without(diagnosis: Diagnosis, rest: Remainder) -> RunCount | None:
@@ -136,7 +146,8 @@ def _on_guard(diagnosis: Diagnosis, case: Case, guard: Guard) -> tuple[Outcome |
             raise CannotCheck(outcome.message)
         if outcome.verdict is Verdict.HANG:
             raise CannotCheck("On the guard, which is slower, it did not end in time. Raise --timeout.")
-        if outcome.verdict is Verdict.OUT_OF_MEMORY and not guard.samples:
+        is_new = outcome.verdict is not diagnosis.outcome.verdict or outcome.exception != diagnosis.outcome.exception
+        if outcome.verdict is Verdict.OUT_OF_MEMORY and is_new and not guard.samples:
             raise CannotCheck("With pages for every block, it ran out of memory. Raise --memory.")
         runs += 1
         if outcome.story:
@@ -189,8 +200,9 @@ def _explain(diagnosis: Diagnosis, misuse: Outcome, counts: list[RunCount]) -> N
     guard = next(each for each in counts if each.change.startswith(Guard.how))
     name = "An underflow" if misuse.cause == "buffer-underflow" else NAME_OF_MISUSE[kind]
     sentences = [f"{name}: {plainly}the guard stops {guard.failures} of {guard.runs}.", misuse.message]
-    if steps := [f"{event.what} at line {event.line}" for event in misuse.story if event.line]:
-        sentences.append(f"In {diagnosis.case_name}, it was {', '.join(steps)}.")
+    file, given = diagnosis.in_named_file(misuse)
+    if steps := [f"{event.what} at line {event.line}" for event in given.story if event.line]:
+        sentences.append(f"In {file}, it was {', '.join(steps)}.")
     cures = [each for each in counts if each is not own and not each.failures]
     sentences += [f"The script fails 0 of {each.runs} {each.change}." for each in cures]
     diagnosis.explain(Explanation(kind, " ".join(filter(None, sentences)), tuple(counts)))

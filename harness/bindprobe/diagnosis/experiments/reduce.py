@@ -23,20 +23,27 @@ class ReduceScript(Experiment):
 
     def run(self, diagnosis: Diagnosis) -> str:
         original = diagnosis.outcome
+        if diagnosis.guarded and original.verdict is Verdict.OUT_OF_MEMORY:  # which a script's own edit could cause
+            _go_on_with_guard(diagnosis)
         try:
             reduction = _reduce(diagnosis)
         except CannotCheck:
             if not diagnosis.guarded or isinstance(diagnosis.check, Guard) or diagnosis.seconds_left <= 0:
                 raise
-            # What damaged memory leads to may be a matter of luck, where the guard stops every run.
-            diagnosis.check, diagnosis.outcome = diagnosis.guard, diagnosis.guarded
-            diagnosis.failures = [diagnosis.guarded]
+            _go_on_with_guard(diagnosis)
             reduction = _reduce(diagnosis)
         diagnosis.reduced, diagnosis.reduction = reduction.outcome, reduction
         diagnosis.case = diagnosis.case.with_variables(reduction.variables)
         before, after = reduction.lines_before_and_after(original)
         summary = _summary(before, after, is_finished=reduction.is_finished)
         return ". ".join([summary, *(note.rstrip(".") for note in reduction.notes)])
+
+
+def _go_on_with_guard(diagnosis: Diagnosis) -> None:
+    """What damaged memory leads to may be a matter of luck, where the guard stops every run."""
+    assert diagnosis.guarded
+    diagnosis.check, diagnosis.outcome = diagnosis.guard, diagnosis.guarded
+    diagnosis.failures = [diagnosis.guarded]
 
 
 def _summary(before: int, after: int, *, is_finished: bool) -> str:

@@ -39,7 +39,8 @@ class ReadSanitizer(Experiment):
         text = f"{_OPENINGS[kind]}: {tool} stops {count.failures} of {count.runs} runs"
         text += f" in `{shown_name(own.culprit)}`." if own.culprit and own.culprit.function else "."
         if own.story:
-            text += f" In {diagnosis.case_name}, the memory was {', '.join(map(_step, own.story))}."
+            file, given = diagnosis.in_named_file(own)
+            text += f" In {file}, the memory was {', '.join(map(_step, given.story))}."
         diagnosis.explain(Explanation(kind, text, (count,)))
         return own.message or tool
 
