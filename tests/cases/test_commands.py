@@ -12,7 +12,7 @@ import bindprobe
 from bindprobe import Case, Environment, UsageError, cases
 from bindprobe.checks import Plain
 from bindprobe.report.headlines import headline
-from support import CRASH, cli_json, write
+from support import CRASH, cli, cli_json, write
 
 MAIN = "import sys\nfrom . import reading\n\nreading.read(int(sys.argv[1]))\n"
 
@@ -120,3 +120,10 @@ def test_a_command_is_bisected(project, publish, command):
     write(project / "run.sh", "python -m app\n")
     found = bindprobe.bisect(None, "reader", command.split(), requirements=["reader==2"])
     assert found["first_bad"] == "2"
+
+
+@pytest.mark.wide
+def test_pythons_own_option_gets_the_way_to_give_it():
+    done = cli("run", "-m", "app")
+    assert done.returncode == 2
+    assert "`-- python -m ...`" in done.stderr

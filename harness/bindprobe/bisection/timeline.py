@@ -129,7 +129,7 @@ class Timeline:
             return f"First fixed: {self.package} {good.version}{doubt}. {bad.version} is bad."
         if doubtful:
             return f"No fix was found after {bad.version}: {_doubts(doubtful)}."
-        return f"No fix was found after {bad.version}, the newest release considered."
+        return f"No fix was found up to {bad.version}, the newest release considered."
 
     def summary(self) -> Bisection:
         (_, earlier, before), (last, later, _) = self._edge(-1), self._edge(1)

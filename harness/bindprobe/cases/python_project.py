@@ -12,6 +12,11 @@ from bindprobe.model.case import Case
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Outcome, Script
 
+_NOT_FOLLOWED = (
+    "A command's lines are not followed. To see which allocated and freed the block, name a script in its place, "
+    "or give the command to `bindprobe diagnose`."
+)
+
 
 def in_own_source(outcome: Outcome, case: Case) -> Outcome:
     """The innermost of the user's lines becomes the outcome's `line`. A console script's only starts a package."""
@@ -26,4 +31,5 @@ def in_own_source(outcome: Outcome, case: Case) -> Outcome:
     if text is None:
         return outcome
     story = tuple(replace(each, line=own.line) if each.frames == outcome.frames else each for each in outcome.story)
-    return replace(outcome, script=Script(own.file, text), line=own.line, story=story)
+    outcome = replace(outcome, script=Script(own.file, text), line=own.line, story=story)
+    return outcome.with_notes(_NOT_FOLLOWED) if len(story) > 1 else outcome

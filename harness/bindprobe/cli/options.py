@@ -108,7 +108,15 @@ class KeepsArguments(click.Command):
         end = args.index("--") if "--" in args else len(args)
         kept = tuple(args[end + 1 :])
         ctx.allow_extra_args = True
-        if extra := super().parse_args(ctx, args[:end]):
+        try:
+            extra = super().parse_args(ctx, args[:end])
+        except click.NoSuchOption as error:
+            if error.option_name in ("-m", "-c"):
+                ctx.fail(
+                    f"{error.option_name} is Python's option. Give a command: `-- python {error.option_name} ...`."
+                )
+            raise
+        if extra:
             ctx.fail(f"Unexpected argument {extra[0]!r}. Put a script's arguments, or a whole command, after `--`.")
         ctx.params["args"] = kept
         if _is_input_waiting() and not any(word.startswith(("/dev/", "/proc/")) for word in args[:end]):

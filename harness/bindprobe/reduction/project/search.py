@@ -115,7 +115,7 @@ class BundleSearch:
         if steps and steps.best is not self._best and self._adopt(steps.best):
             self._embedded |= steps.embedded
             size = sum(map(len, self._best.files.values()))
-            log.info("%d files are left, of %d bytes, after %d runs", len(self._best.files), size, self._trials.runs)
+            log.info("Files left: %d, of %d bytes, after %d runs", len(self._best.files), size, self._trials.runs)
 
     def _shorten_script(self) -> None:
         best = self._best
