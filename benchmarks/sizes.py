@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.timing import BINDPROBE, Ratio, need
+from benchmarks.timing import BINDPROBE, Ratio, Spent, need, spent_by
 
 CRASH = "import ctypes\nctypes.string_at(8)\n"
 MODULE = """\
@@ -127,19 +127,7 @@ def results(folder: Path, scale: int) -> None:
         _write(folder / f"saved/{n}.json", saved.replace("string_at", f"string_at{n}"))
 
 
-def usage_of(command: Sequence[str], folder: Path, exit_code: int) -> tuple[float, float]:
-    """The CPU seconds of a command and its descendants, and the peak memory of the largest of them in MB."""
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-        _, status, used = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != exit_code:
-            output.seek(0)
-            raise RuntimeError(f"{command} exited with {process.returncode}:\n{output.read().decode()[-2000:]}")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1000
-
-
-def _usages(write: Callable[[Path, int], None], command: Sequence[str], exit_code: int) -> list[tuple[float, float]]:
+def _usages(write: Callable[[Path, int], None], command: Sequence[str], exit_code: int) -> list[Spent]:
     """At ten times the usual size, and at the usual size. Patterns in the command are expanded."""
     found = []
     for scale in (10, 1):
@@ -151,7 +139,7 @@ def _usages(write: Callable[[Path, int], None], command: Sequence[str], exit_cod
             words = [
                 os.fspath(each) for word in command for each in (sorted(folder.glob(word)) if "*" in word else [word])
             ]
-            found.append(usage_of(words, folder, exit_code))
+            found.append(spent_by(words, exit_code, folder))
     return found
 
 
@@ -175,6 +163,6 @@ def measure() -> Iterator[Ratio]:
     ]
     for what, write, command, exit_code, bound in jobs:
         large, usual = _usages(write, command, exit_code)
-        yield Ratio(what, large[0], usual[0], at_most=bound)
+        yield Ratio(what, large.cpu_seconds, usual.cpu_seconds, at_most=bound)
         if write is project and "reduce" in command:
-            yield Ratio("the peak memory of that", large[1], usual[1], "MB", at_most=5)
+            yield Ratio("the peak memory of that", large.megabytes, usual.megabytes, "MB", at_most=5)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tomllib
 from collections.abc import Callable, Sequence
@@ -57,6 +59,27 @@ def cpu_seconds_of(command: Sequence[object], exit_code: int | None = 0) -> floa
     before = cpu_seconds()
     seconds_of(command, exit_code)
     return cpu_seconds() - before
+
+
+@dataclass(frozen=True)
+class Spent:
+    """By a command and its descendants."""
+
+    cpu_seconds: float
+    megabytes: float
+    """The peak of the largest process."""
+
+
+def spent_by(command: Sequence[object], exit_code: int, folder: Path | None = None) -> Spent:
+    words = list(map(str, command))
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(words, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        _, status, used = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != exit_code:
+            output.seek(0)
+            raise RuntimeError(f"{command} exited with {process.returncode}:\n{output.read().decode()[-2000:]}")
+    return Spent(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 10**6)
 
 
 def need(*programs: str) -> None:

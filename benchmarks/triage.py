@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of
+from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare, seconds_of, spent_by
 
 LOGS = sorted((ROOT / "tests/data/logs/labelled").glob("a*"))
 MEGABYTE = 10**6
@@ -32,9 +29,9 @@ def measure() -> Iterator[Ratio]:
         _fill(many, 100)
         _write_ci_log(short, 50)
         _write_ci_log(long, 500)
-        (short_seconds, _), (seconds, megabytes) = _seconds_and_megabytes(short), _seconds_and_megabytes(long)
-        yield Ratio("peak memory on a 500 MB log, to the budget", megabytes, 200, "MB", at_most=1)
-        yield Ratio("500 MB, to 50 MB", seconds, short_seconds, at_most=12)
+        on_short, on_long = (spent_by([BINDPROBE, "triage", "--json", log], 1) for log in (short, long))
+        yield Ratio("peak memory on a 500 MB log, to the budget", on_long.megabytes, 200, "MB", at_most=1)
+        yield Ratio("500 MB, to 50 MB", on_long.cpu_seconds, on_short.cpu_seconds, "s of CPU", at_most=12)
         stretched = [_stretch(Path(scratch, f"stretched-{length}"), length) for length in (3000, 300)]
         for what, paths in (
             ("5,400 logs, to 540", (many, few)),
@@ -68,11 +65,3 @@ def _write_ci_log(path: Path, megabytes: int) -> None:
     with path.open("wb") as file:
         while file.tell() < megabytes * MEGABYTE:
             file.write(noise.encode() + LOGS[file.tell() % len(LOGS)].read_bytes() + b"\n")
-
-
-def _seconds_and_megabytes(log: Path) -> tuple[float, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen([BINDPROBE, "triage", "--json", log], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == 1
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / MEGABYTE
