@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from bindprobe.model.outcome import Frame, Outcome, Script, Thread
+if TYPE_CHECKING:  # A monitor that only attaches is ready sooner without them.
+    from bindprobe.model.outcome import Frame, Outcome, Script, Thread
 
 CORE_FAILED = "Writing the core failed"
 MAX_CRASHES = 100

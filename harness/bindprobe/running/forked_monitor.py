@@ -22,7 +22,8 @@ class ForkedMonitor:
     """With as much of `subprocess.Popen` as a session uses. The process must have one thread."""
 
     def __init__(self, connection: int, scratch: Path) -> None:
-        import_module("bindprobe.model.messages")  # Both processes need it, and it is slow to import.
+        for name in ("messages", "outcome"):  # Both processes need them, and they are slow to import.
+            import_module(f"bindprobe.model.{name}")
         self.returncode: int | None = None
         self.pid = os.fork()
         if not self.pid:
