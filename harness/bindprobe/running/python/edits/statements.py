@@ -166,9 +166,16 @@ def assignment(target: ast.expr, value: ast.expr) -> ast.stmt:
 
 
 def catching(text: str, line: int, exception: str | None) -> str:
-    """The script with a handler around its top-level statements, from the one at `line` on."""
+    """The script with a handler around its top-level statements, from the one at `line` on.
+
+    Any other exception gets past it, or a missing library would pass for a fixed one.
+    """
     body = syntax.parse(text).body
     first = next((place for place, each in enumerate(body) if (each.end_lineno or 0) >= line), 0)
-    kind = exception if hasattr(builtins, exception or "") else "Exception"
+    if hasattr(builtins, exception or ""):
+        handler = f"except {exception} as error:\n"
+    else:  # By its name, since the bad release may not have the class.
+        name = (exception or "").rpartition(".")[2]
+        handler = f"except Exception as error:\n    if type(error).__name__ != {name!r}:\n        raise\n"
     before, inside = (syntax.text_of(ast.Module(part, [])) for part in (body[:first], body[first:]))
-    return f'{before}try:\n{textwrap.indent(inside, "    ")}except {kind} as error:\n    print("refused:", error)\n'
+    return f'{before}try:\n{textwrap.indent(inside, "    ")}{handler}    print("refused:", error)\n'
