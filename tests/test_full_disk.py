@@ -2,6 +2,7 @@
 
 import functools
 import subprocess
+import sys
 
 import pytest
 
@@ -30,6 +31,22 @@ def assert_is_named(done, folder, statuses=(3,)):
     said = done.stdout + done.stderr
     assert done.returncode in statuses and "Traceback" not in said and "INTERNALERROR" not in said, said
     assert "No space left on device" in " ".join(said.split()) and str(folder) in said, said
+
+
+_CATCHES = """
+import bindprobe
+for call in (bindprobe.ForkServer, lambda: bindprobe.run(None, ["true"])):
+    try:
+        call()
+    except bindprobe.CannotCheck as error:
+        print(isinstance(error, bindprobe.DiskFull))
+"""
+
+
+def test_a_caller_of_the_api_catches_a_full_disk_as_cannot_check(tmp_path):
+    command = ["env", f"TMPDIR={tmp_path}", sys.executable, "-c", _CATCHES]
+    done = with_small_disk(tmp_path, 4, command)
+    assert done.stdout.split() == ["True", "True"], done.stderr
 
 
 ROWS = [

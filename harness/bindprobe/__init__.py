@@ -7,16 +7,17 @@ if TYPE_CHECKING:
     from bindprobe.isolating import isolated
     from bindprobe.model.case import Case
     from bindprobe.model.environment import Environment
-    from bindprobe.model.errors import BindprobeError, CannotCheck, Died, UsageError
+    from bindprobe.model.errors import BindprobeError, CannotCheck, Died, DiskFull, UsageError
     from bindprobe.model.outcome import Frame, Outcome, Verdict
     from bindprobe.model.results import FuzzResult, OomResult
-    from bindprobe.running.forkserver import ForkServer
+    from bindprobe.running.public_forkserver import ForkServer
 
 __all__ = [
     "BindprobeError",
     "CannotCheck",
     "Case",
     "Died",
+    "DiskFull",
     "Environment",
     "ForkServer",
     "Frame",
@@ -41,10 +42,10 @@ __all__ = [
 ]
 _HOMES = {
     "model.environment": ("Environment",),
-    "model.errors": ("BindprobeError", "CannotCheck", "Died", "UsageError"),
+    "model.errors": ("BindprobeError", "CannotCheck", "Died", "DiskFull", "UsageError"),
     "isolating": ("isolated",),
     "model.case": ("Case",),
-    "running.forkserver": ("ForkServer",),
+    "running.public_forkserver": ("ForkServer",),
     "model.outcome": ("Frame", "Outcome", "Verdict"),
     "model.results": ("FuzzResult", "OomResult"),
 }

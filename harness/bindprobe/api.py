@@ -19,6 +19,7 @@ from bindprobe.checks.diff import Diff
 from bindprobe.checks.leaks import Leaks
 from bindprobe.checks.oom import Oom
 from bindprobe.diagnosis.hints import advise
+from bindprobe.files.space import for_callers
 from bindprobe.model.case import DEFAULT_TIMEOUT, Case
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import FuzzResult, OomResult
@@ -95,7 +96,8 @@ def _takes(defaults: Mapping[str, Any]) -> Callable[[Callable[_Parameters, _Resu
                         f"{function.__name__}() got an unexpected keyword argument {name!r}. "
                         f"It takes: {', '.join(signature.parameters)}."
                     )
-            return function(*args, **keywords)
+            with for_callers():
+                return function(*args, **keywords)
 
         vars(call)["__signature__"] = signature
         return call
@@ -296,6 +298,7 @@ def fuzz(
     return replace(result, outcomes=[advise(outcome) for outcome in result.outcomes])
 
 
+@for_callers()
 def attach(pid: int, *, seconds: float = 3.0) -> Outcome:
     """Watch a running process, as `bindprobe attach` does, and say whether it is stuck and where."""
     from bindprobe.attaching import request
@@ -303,6 +306,7 @@ def attach(pid: int, *, seconds: float = 3.0) -> Outcome:
     return request.attach(pid, seconds)
 
 
+@for_callers()
 def triage(*paths: StrPath, known: Iterable[StrPath] = ()) -> list[Outcome]:
     """One outcome for each crash in these logs, core files and folders. Those of one bug have one signature."""
     from bindprobe.logs import triage as logs

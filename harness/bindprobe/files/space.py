@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bindprobe.model.errors import DiskFull
+from bindprobe.model.errors import CannotCheckOnFullDisk, DiskFull
 
 _NO_SPACE, _OVER_QUOTA = "No space left on device", "Disk quota exceeded"
 _REASONS = {errno.ENOSPC: _NO_SPACE, errno.EDQUOT: _OVER_QUOTA}
@@ -36,6 +36,15 @@ def writing_in(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise_if_full(error, folder)
         raise
+
+
+@contextmanager
+def for_callers() -> Iterator[None]:
+    """Makes a DiskFull a CannotCheck too. Only for the edge of the API, past which no search can swallow it."""
+    try:
+        yield
+    except DiskFull as error:
+        raise CannotCheckOnFullDisk(*error.args) from error
 
 
 def require_room(folder: Path, *, is_suspect: bool = False) -> None:

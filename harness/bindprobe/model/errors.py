@@ -24,7 +24,10 @@ class CannotCheck(BindprobeError):
 
 
 class DiskFull(BindprobeError):
-    """A disk or a quota ran out. It is no CannotCheck, which a search would take for one bad release or candidate."""
+    """A disk or a quota ran out. It is no CannotCheck, which a search would take for one bad release or candidate.
+
+    It becomes one as it leaves the API, under `space.for_callers`.
+    """
 
     def __init__(self, folder: object, reason: str) -> None:
         super().__init__(folder, reason)
@@ -33,6 +36,10 @@ class DiskFull(BindprobeError):
         folder, reason = self.args
         where = f"Cannot write in {folder}" if folder else "A disk is full"
         return f"{where}: {reason}. Make room there, and run this again."
+
+
+class CannotCheckOnFullDisk(DiskFull, CannotCheck):
+    """A DiskFull as a caller of the API gets it."""
 
 
 class DoesNotCompile(CannotCheck):
