@@ -24,7 +24,7 @@ from bindprobe.model.case import DEFAULT_TIMEOUT, Case
 from bindprobe.model.outcome import Outcome
 from bindprobe.model.results import FuzzResult, OomResult
 from bindprobe.options import CaseOptions, StrPath, as_words, options_of
-from bindprobe.running.standstill import EndAtStandstill
+from bindprobe.running.early_end import EndAtDeadlock
 from bindprobe.running.values.shown import run_shown, shown
 
 _Parameters = ParamSpec("_Parameters")
@@ -126,7 +126,7 @@ def run(
     check = checks.choose(options) or checks.Plain()
     case = _case(script, args, options)
     if options.get("timeout") is None:
-        case = case.with_instruments(EndAtStandstill())
+        case = case.with_instruments(EndAtDeadlock("standstill"))
     return advise(run_shown(check.run_in_full, case, repeat, Path(core) if core else None))
 
 

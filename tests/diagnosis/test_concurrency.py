@@ -10,7 +10,7 @@ from bindprobe.checks import Plain
 from bindprobe.checks.guard import Guard
 from bindprobe.diagnosis import contrast
 from bindprobe.diagnosis.concurrency import trials
-from bindprobe.diagnosis.concurrency.instruments import EndAtDeadlock, hooked
+from bindprobe.diagnosis.concurrency.instruments import hooked
 from bindprobe.diagnosis.concurrency.naming import call_in_progress
 from bindprobe.diagnosis.experiments import shutdown
 from bindprobe.diagnosis.experiments.fork import AvoidFork
@@ -19,6 +19,7 @@ from bindprobe.diagnosis.experiments.shutdown import SkipShutdown
 from bindprobe.diagnosis.state import Diagnosis
 from bindprobe.model.case import Case
 from bindprobe.model.outcome import Frame, Script
+from bindprobe.running.early_end import EndAtDeadlock
 from bindprobe.running.runner import Runner
 from support import DATA, need, need_python
 

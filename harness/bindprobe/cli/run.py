@@ -39,13 +39,13 @@ def command(
     what follows `--` is a whole command.
     """
     from bindprobe.checks import Plain
-    from bindprobe.running.standstill import EndAtStandstill
+    from bindprobe.running.early_end import EndAtDeadlock
     from bindprobe.running.values.shown import run_shown
 
     output.prepare(output_options)
     case = case_options.case(script, args)
     if case_options.timeout is None:
-        case = case.with_instruments(EndAtStandstill())
+        case = case.with_instruments(EndAtDeadlock("standstill"))
     while_waiting(lambda: output.warm_up(output_options))
     check = check or Plain()
     if keep_going:

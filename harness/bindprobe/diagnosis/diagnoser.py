@@ -12,7 +12,6 @@ from pathlib import Path
 from bindprobe.cases.tests import runs_tests
 from bindprobe.checks import Check
 from bindprobe.diagnosis import first_runs, jvm_command
-from bindprobe.diagnosis.concurrency.instruments import EndAtDeadlock
 from bindprobe.diagnosis.experiments.capture import CaptureValues
 from bindprobe.diagnosis.experiments.doctor import LookForConflicts
 from bindprobe.diagnosis.experiments.flake_rate import MeasureFlakeRate
@@ -40,6 +39,7 @@ from bindprobe.model.case import Case
 from bindprobe.model.outcome import Verdict
 from bindprobe.reduction.observation import observe
 from bindprobe.reduction.project.ownership import owned
+from bindprobe.running.early_end import EndAtDeadlock
 from bindprobe.running.jvm.language import Java
 from bindprobe.running.languages import PackagesUsed, language_of
 from bindprobe.running.opened import OpenRecorder

@@ -14,6 +14,9 @@ CORE_FAILED = "Writing the core failed"
 MAX_CRASHES = 100
 """Even a case that keeps going is ended at this crash."""
 
+EarlyEnd = Literal["standstill", "deadlock"]
+"""When a case is a hang before its time limit: at any deadlock, or only with no thread left to send a signal."""
+
 Examiner = Callable[[int, int | None], object]
 """Called in the monitor with the id of a thread that is stopped at a fault, and the fault's address, if any.
 
@@ -70,10 +73,7 @@ class Launch:
     """The paths of hooks that a fork server must install in each fork, and not for its set-up."""
     writable: list[str] = field(default_factory=list)
     """Folders of bindprobe's own that outlast the run, and in which a contained process may write too."""
-    ends_at_deadlock: bool = False
-    """Whether a case that can never go on is a hang at once, and not only at the time limit."""
-    ends_at_standstill: bool = False
-    """The same, but only if no thread of any of its processes is left to end the wait with a signal."""
+    ends_early: EarlyEnd | None = None
     details: Details | None = None
     handles_breakpoints: bool = False
     """Whether the process has breakpoints of bindprobe's, with a handler for them that need not be followed."""
@@ -138,7 +138,7 @@ class Ending:
     seconds_lost: float = 0.0
     """About how many of its `seconds` an idle machine would have saved."""
     had_deadlocked_child: bool = False
-    """Looked for only under `Launch.ends_at_deadlock` or `ends_at_standstill`."""
+    """Looked for only under `Launch.ends_early`."""
     thread_count: int = 0
     """How many threads the process that crashed had."""
     in_library: list[int] = field(default_factory=list)

@@ -40,7 +40,8 @@ class Failer(Instrument):
         launch.variables.setdefault("PYTHONHASHSEED", "0")  # so that each run makes the same allocations
         launch.variables.setdefault("OMP_NUM_THREADS", "1")  # Even an idle pool of threads rules out a fork.
         launch.variables["RUST_BACKTRACE"] = "0"  # Printing one at each of Rust's aborts takes seconds.
-        launch.ends_at_deadlock |= self.orders.mode is not Mode.SWEEP
+        if self.orders.mode is not Mode.SWEEP:
+            launch.ends_early = "deadlock"
         launch.has_untraced_forks = bool(self.orders.forking_seconds)
         if self.orders.seconds:
             launch.limits = replace(launch.limits, seconds=min(self.orders.seconds, MAX_TIMEOUT))

@@ -59,11 +59,3 @@ def _pin(then: Callable[[], None] | None) -> None:
     os.sched_setaffinity(0, {cpus[os.getpid() % len(cpus)]})
     if then:
         then()
-
-
-@dataclass(frozen=True)
-class EndAtDeadlock(Instrument):
-    """A run that can never go on is a hang at once, and not only at the time limit."""
-
-    def prepare(self, launch: Launch, scratch: Path) -> None:
-        launch.ends_at_deadlock = True

@@ -122,8 +122,7 @@ class ProcessMonitor:
         self._begin()
         watch, tracer = self._watch, self._watch.tracer
         self._examiners, self._details = launch.examiners, None if launch.serve else launch.details
-        tracer.referee, watch.ends_at_deadlock = launch.referee, launch.ends_at_deadlock
-        watch.ends_at_standstill = launch.ends_at_standstill
+        tracer.referee, watch.ends_early = launch.referee, launch.ends_early
         # Only a JVM that bindprobe starts is sandboxed, so only there is it known that no option makes it exit instead.
         tracer.will_abort = lambda fault: bool(launch.referee and _inspection().hotspot.is_reporting(fault.pid))
         tracer.passes_breakpoints = launch.handles_breakpoints
@@ -182,7 +181,7 @@ class ProcessMonitor:
         watch.tracer.reset()
         self._examiners, self._details = request.examiners, request.details
         self._trace(root, with_children=False)
-        watch.is_overdue = watch.ends_at_deadlock = watch.ends_at_standstill = False
+        watch.is_overdue, watch.ends_early = False, None
         self._send(Ending("ready", 0.0))
 
         def status() -> int | None:

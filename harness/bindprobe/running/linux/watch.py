@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from bindprobe.model.messages import Ending, Limits, Signal
+from bindprobe.model.messages import EarlyEnd, Ending, Limits, Signal
 from bindprobe.running.linux import processes
 from bindprobe.running.linux.deadlock import DeadlockDetector
 from bindprobe.running.linux.time_limit import TimeLimit, threads_under
@@ -29,7 +29,7 @@ class Watch:
         self.spared: Collection[int] = ()
         """Children that belong to no case, such as the fork server."""
         self.busy_threads: list[int] = []
-        self.ends_at_deadlock = self.ends_at_standstill = False
+        self.ends_early: EarlyEnd | None = None
         self.divert_output: Callable[[], bytearray] = bytearray
         """Takes what the case prints from now on."""
         self.is_overdue = False
@@ -88,9 +88,8 @@ class Watch:
                 continue
             if ticks % _TICKS_BETWEEN_PROCESS_SCANS == 0:
                 family = processes.tree(root, self.spared)
-                is_hopeless = self.ends_at_deadlock and detector.is_hopeless(family)
-                is_hopeless = is_hopeless or (self.ends_at_standstill and detector.is_at_a_standstill(family))
-                if is_hopeless and self._is_stuck(root, status):
+                is_hopeless = detector.is_hopeless if self.ends_early == "deadlock" else detector.is_at_a_standstill
+                if self.ends_early and is_hopeless(family) and self._is_stuck(root, status):
                     return Ending("timeout", now - start, spinning=bool(self.busy_threads), is_deadlock=True)
             ticks, next_tick = ticks + 1, time.monotonic() + _TICK
             if processes.exceeds(family, memory):
