@@ -17,6 +17,7 @@ import psutil
 from bindprobe.model.errors import UsageError
 from bindprobe.model.messages import Launch
 from bindprobe.running.linux import ptrace
+from bindprobe.running.linux.time_limit import threads_in
 
 _SHARE_OF_FREE_MEMORY = 0.75
 _SAMPLES, _SAMPLE_SECONDS = 12, 0.025
@@ -93,9 +94,7 @@ def _may_have_children(pid: int) -> bool:
 
 def threads(process: psutil.Process) -> list[int]:
     """The ids of a process's living threads."""
-    with suppress(psutil.Error):
-        return [thread.id for thread in process.threads() if is_alive(thread.id)]
-    return []
+    return list(filter(is_alive, threads_in([process.pid])))
 
 
 def is_alive(tid: int) -> bool:
