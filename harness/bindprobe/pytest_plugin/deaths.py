@@ -60,8 +60,7 @@ def named(outcome: Outcome, nodeid: str) -> Outcome:
 
     flag = "--bindprobe"
     if outcome.guarded:
-        unsampled = "guard-all" if guard.check().counterpart() else "guard-before"
-        flag = flag_for_check("guard" if outcome.guarded.sampled else unsampled)
+        flag = flag_for_check("guard" if outcome.guarded.sampled else guard.check().unsampled)
     command = ["pytest", flag, *filter(None, [nodeid])]
     names_its_check = outcome.rerun and outcome.rerun.startswith("pytest ")
     rerun = outcome.rerun if names_its_check else shlex.join(command)

@@ -17,6 +17,7 @@ from bindprobe.running import session
 
 if TYPE_CHECKING:
     from bindprobe.checks import Check
+    from bindprobe.checks.guard import Guard
 
 _OWNER = "BINDPROBE_LEDGER_OWNER"
 
@@ -31,7 +32,7 @@ def is_owner(pid: int) -> bool:
     return os.environ.get(_OWNER) == str(pid)
 
 
-def check() -> Check:
+def check() -> Guard:
     """The kind of guard that this process runs on, if it runs on one."""
     from bindprobe.checks.guard import BEFORE, BUDGET, Guard
     from bindprobe.checks.guard_all import GuardAll
@@ -43,11 +44,7 @@ def check() -> Check:
 
 
 def provides(wanted: Check | None) -> bool:
-    """A guard that watches before each block stands for no other, since it does not watch their ends."""
-    if not folder():
-        return False
-    own = check()
-    return isinstance(own, type(wanted)) if own.counterpart() else own == wanted
+    return bool(folder()) and check().stands_for(wanted)
 
 
 def restart(guard: Check, memory: int | None) -> NoReturn:

@@ -57,6 +57,12 @@ class Guard(Check):
     report_note = "with `bindprobe run --guard`, which makes misused memory fault"
     takes_commands = True
     samples: ClassVar[bool] = True
+    unsampled: ClassVar[str] = "guard-all"
+    """The name of the check that watches the same side of every block."""
+
+    def stands_for(self, wanted: Check | None) -> bool:
+        """Whether a run on this guard shows all that one under `wanted` would."""
+        return isinstance(self, type(wanted))
 
     def suits(self, case: Case) -> bool:
         return True
