@@ -40,7 +40,7 @@ class TemporaryFolder:
         parent = inside.absolute() if inside else Path(tempfile.gettempdir())
         _clear_once(parent)
         stem = f"{'.' if inside else ''}{PREFIX}{os.urandom(_DIGITS // 2).hex()}"
-        self.path = parent / (stem if not _HAS_LOCKS else _signed(stem))  # With no lock, it would look abandoned.
+        self.path = parent / (_signed(stem) if _HAS_LOCKS else stem)  # With no lock, it would look abandoned.
         self._is_draft, self._maker = bool(inside), os.getpid()
         self._lock = _make(self.path)
         _open.add(self)
