@@ -33,17 +33,22 @@ def advise(outcome: Outcome, *, is_diagnosed: bool = False) -> Outcome:
     needs_no_experiment = is_diagnosed or outcome.failed_allocation
     facts = _facts(outcome) | {"diagnosed": "yes" if needs_no_experiment else "no"}
     found: dict[str, Hint] = {}
-    for rule in _rules():
+    for rule in _table()["hint"]:
         if rule["topic"] not in found and _fits(rule, facts):
             found[rule["topic"]] = Hint(rule["text"].format_map(facts), rule["evidence"].format_map(facts))
     fitting = list(found.values())[:_MAX_HINTS]
     return replace(outcome, hints=tuple(dict.fromkeys([*outcome.hints, *fitting])))
 
 
+def thread_variables(*, only_spinning: bool = False) -> list[str]:
+    """The environment variables that size libraries' pools of threads."""
+    names = _table()["thread_variables"]
+    return [*names["spinning"], *(() if only_spinning else names["others"])]
+
+
 @cache
-def _rules() -> list[dict[str, Any]]:
-    rules: list[dict[str, Any]] = tomllib.loads(Path(__file__).with_name("hints.toml").read_text("utf-8"))["hint"]
-    return rules
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("hints.toml").read_text("utf-8"))
 
 
 def _fits(rule: dict[str, Any], facts: dict[str, str]) -> bool:

@@ -20,6 +20,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
+from bindprobe.diagnosis.hints import thread_variables
 from bindprobe.files.temporary import TemporaryFolder
 from bindprobe.fuzzing.corpus import Corpus
 from bindprobe.fuzzing.findings import Finding, Symptom
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 PROGRAMS_PER_RUN = 50
 """Starting a process costs about as much as this many of a module's programs."""
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+ONE_THREAD = dict.fromkeys(thread_variables(only_spinning=True), "1")
 """For forks. Thread pools that spin would starve the other workers."""
 _MAX_WAITING = 300
 _WORST_URGENT_RANK = 2

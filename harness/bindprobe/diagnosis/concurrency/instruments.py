@@ -8,17 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from bindprobe.diagnosis.hints import thread_variables
 from bindprobe.model.case import Case, Instrument
 from bindprobe.model.messages import Ending, Launch
 from bindprobe.model.outcome import Outcome, Verdict
 from bindprobe.reduction.controls import adding
 
 TARGET = Path(__file__).parent.with_name("target")
-# What the common runtimes for parallel work read, whichever library brings them.
-_POOL_SIZES = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "RAYON_NUM_THREADS"),
-    *("TOKIO_WORKER_THREADS", "GOMAXPROCS"),
-)
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class OneCpu(Instrument):
     pool_size: int = 1
 
     def prepare(self, launch: Launch, scratch: Path) -> None:
-        launch.variables |= dict.fromkeys(_POOL_SIZES, str(self.pool_size))
+        launch.variables |= dict.fromkeys(thread_variables(), str(self.pool_size))
         if self.pool_size == 1:
             launch.variables["OMP_THREAD_LIMIT"] = "1"  # It also binds code that asks for a number of threads.
         launch.confine = partial(_pin, launch.confine)
