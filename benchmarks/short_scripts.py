@@ -19,9 +19,10 @@ def measure() -> Iterator[Ratio]:
     environment = plan.replays([ROOT / "reproducers/mxnet-unnamed-layer"])[0].case.environment
     python = interpreter(environment)
     with tempfile.TemporaryDirectory() as scratch:
-        short = Path(scratch, "short.py")
-        ours = seconds_of([BINDPROBE, "reduce", SCRIPT, "-o", short, *environment.flags()])
-        aborts = sum(subprocess.run([python, short], capture_output=True).returncode < 0 for _ in range(RUNS))
+        ours = seconds_of([BINDPROBE, "reduce", SCRIPT, "-o", scratch, *environment.flags()])
+        short = Path(scratch, "repro.py")  # It may have saved values beside it.
+        runs = (subprocess.run([python, short], cwd=scratch, capture_output=True) for _ in range(RUNS))
+        aborts = sum(run.returncode < 0 for run in runs)
         lines, before = (each.read_text().count("\n") for each in (short, SCRIPT))
     yield Ratio("lines, to the original's", lines, before, "lines", at_most=0.12)
     yield Ratio("plain runs of the result that abort", aborts, RUNS, "runs", at_least=1)
