@@ -93,24 +93,6 @@ def test_a_panic_that_python_only_prints_is_no_pass(heading):
     assert unless_a_panic_was_ignored(handled) == handled
 
 
-PRINTS_AN_OLD_LOG = f"import sys\nsys.stderr.write('Exception in thread Thread-1:\\n' + {RAISED.format('')!r})"
-RAISES_AS_PYO3_DOES = """
-import threading
-def work():
-    threading.main_thread().join()
-    global kind
-    kind = type("PanicException", (BaseException,), {"__module__": "pyo3_runtime"})
-    raise kind("no row")
-threading.Thread(target=work).start()
-"""
-
-
-@pytest.mark.parametrize(("text", "verdict"), [(PRINTS_AN_OLD_LOG, "ok"), (RAISES_AS_PYO3_DOES, "error")])
-def test_a_threads_traceback_counts_only_if_it_can_be_this_runs(tmp_path, text, verdict):
-    outcome = bindprobe.run(write(tmp_path / "case.py", text))
-    assert outcome.verdict == verdict and "pyo3_runtime.PanicException" in outcome.stderr
-
-
 @pytest.mark.downloads
 def test_a_real_panic_that_ends_only_a_thread(tmp_path):
     code = "import threading, pycrdt\ndoc = pycrdt.Doc()\nthreading.Thread(target=lambda: doc.get_state()).start()"

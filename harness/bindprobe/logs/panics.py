@@ -20,8 +20,7 @@ _PYTHON_FRAME = re.compile(r'^ *File "(.{1,500})", line (\d{1,9}), in (\S+)$', r
 _TRACEBACK = r"Traceback \(most recent call last\):\n(?>(?: .*\n)+)"
 # Python prints what ends a thread or a destructor, after the exceptions that led to it, and goes on.
 _IGNORED = re.compile(
-    rf"^Exception (?:(?P<thread>in thread)|ignored) .*\n"
-    rf"(?:{_TRACEBACK}.*\n\n(?:During handling|The above exception) .*\n\n)*"
+    rf"^Exception (?:in thread|ignored) .*\n(?:{_TRACEBACK}.*\n\n(?:During handling|The above exception) .*\n\n)*"
     rf"(?P<traceback>{_TRACEBACK})pyo3_runtime\.PanicException: (?P<message>.*)",
     re.MULTILINE,
 )
@@ -33,14 +32,10 @@ def traceback_frames(traceback: str) -> tuple[Frame, ...]:
     return tuple(Frame("python", function, file=file, line=int(line)) for file, line, function in found)
 
 
-def unless_a_panic_was_ignored(passed: Outcome, *, in_threads: bool = True) -> Outcome:
-    """A script whose thread or destructor was ended by a panic has not passed, though it exits with 0.
-
-    Without `in_threads`, no thread can have panicked, so such a traceback is only text that the script has printed.
-    """
+def unless_a_panic_was_ignored(passed: Outcome) -> Outcome:
+    """A script whose thread or destructor was ended by a panic has not passed, though it exits with 0."""
     stderr = passed.stderr or ""
-    printed = _IGNORED.finditer(stderr) if "PanicException" in stderr else ()
-    if not (ignored := next((each for each in printed if in_threads or not each["thread"]), None)):
+    if not (ignored := "PanicException" in stderr and _IGNORED.search(stderr)):
         return passed
     return replace(
         passed,

@@ -83,7 +83,7 @@ def judge(ending: Ending, case: Case, script: Script | None, scratch: Path) -> O
     elif ending.exit_code:
         outcome = _error(outcome, ending)
     elif script:
-        outcome = unless_a_panic_was_ignored(outcome, in_threads=not ending.recorded("no thread panicked"))
+        outcome = unless_a_panic_was_ignored(outcome)
 
     if outcome.verdict is not Verdict.OK:
         threads = ending.threads

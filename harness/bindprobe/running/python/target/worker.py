@@ -130,15 +130,9 @@ class Worker:
         import atexit
 
         self.record("phase", "joining-threads")
-        atexit.register(self._note_exit)  # The last to be registered is the first to be called.
+        atexit.register(self.record, "phase", "exit")  # The last to be registered is the first to be called.
         for proceed in self.at_end:
             proceed()
-
-    def _note_exit(self) -> None:
-        """The threads have been joined. PyO3 makes its exception's class on first use, so no class means no panic."""
-        self.record("phase", "exit")
-        if not any(kind.__name__ == "PanicException" for kind in BaseException.__subclasses__()):
-            self.record("no thread panicked", None)
 
     def _execute(self, code: CodeType, namespace: dict[str, Any]) -> None:
         if self.follows_lines:
