@@ -20,12 +20,13 @@ _UNMAPPED, _FARTHEST_FIELD = 0x7654_3000, 4096
 
 
 def is_passed_in(steps: Sequence[Step], death: Outcome) -> bool:
-    """Whether an argument is the very address of the fault, or it or its function is named as an address is."""
+    """Whether an argument is the very address of the fault, or a number goes where the name is an address's."""
     for step in steps:
+        may_be_address = death.signal == "SIGSEGV" and any(isinstance(each.value, int) for each in literals_in(step))
         for keyword, (_, value) in step.arguments:
             if value in _NUMBERS and _NUMBERS[value] == death.fault_address:
                 return True
-            if death.signal == "SIGSEGV" and any(map(_NAME.search, (step.member, keyword))):
+            if may_be_address and any(map(_NAME.search, (step.member, keyword))):
                 return True
     return False
 
