@@ -93,7 +93,7 @@ def reduce(
     title = headlines.bug_title(replace(reduction.outcome, source=case.source))
     short, needs = destination.save(reduction, case, seen.check, title, is_sandboxed=is_sandboxed)
     assert short.script
-    before, after = reduction.lines_before_and_after(seen.outcome)
+    before, after = reduction.lines_before_and_after(case, seen.outcome)
     notes = [f"{file} has {wording.counted(after, 'line')}, from {before}. A fresh process has confirmed it.", *needs]
     notes += [*reduction.notes, *(f"It includes data from {each.name}: {each}." for each in reduction.data)]
     if not reduction.is_finished:
@@ -232,9 +232,7 @@ def _name_the_short_script(diagnosis: Diagnosis) -> None:
             return saved_as(outcome, file)
         return replace(moved(outcome, lambda path: _UNSAVED if path == old else path), source=_UNSAVED)
 
-    original = diagnosis.outcome.script
-    is_whole = original and original.text.split() == diagnosis.reduced.script.text.split()
-    note = f"This is {'all of' if is_whole else 'the short script, reduced from'} {diagnosis.case.source}"
+    note = f"This is {_relation_to_the_original(diagnosis, diagnosis.reduced.script.text)} {diagnosis.case.source}"
     given = cases.as_given(diagnosis.case, diagnosis.slow_original or diagnosis.outcome)
     if given.script and given.line and given.script.path != old:
         note += f", which fails at {Path(given.script.path).name}:{given.line}."
@@ -246,6 +244,17 @@ def _name_the_short_script(diagnosis: Diagnosis) -> None:
     skipped = diagnosis.case.given.notes if diagnosis.case.given else ()
     diagnosis.reduced = replace(renamed(diagnosis.reduced), notes=(note, *diagnosis.reduced.notes, *skipped))
     diagnosis.guarded = diagnosis.guarded and renamed(diagnosis.guarded)
+
+
+def _relation_to_the_original(diagnosis: Diagnosis, text: str) -> str:
+    original, reduction = diagnosis.outcome, diagnosis.reduction
+    if reduction and not diagnosis.slow_original:  # A captured call is only a part of its program.
+        if original.script and original.script.text.split() == text.split():
+            return "all of"
+        before, after = reduction.lines_before_and_after(diagnosis.case, original)
+        if after >= before:
+            return "a script made from"
+    return "the short script, reduced from"
 
 
 def oom(case: Case, check: Oom, folder: Path | None = None) -> OomResult:

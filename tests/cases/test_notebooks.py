@@ -140,7 +140,7 @@ def test_a_notebook_without_python_is_refused(tmp_path):
 def test_a_notebook_ends_in_a_reproducer_that_stands_alone(tmp_path):
     notebook(tmp_path / "project", "%load_ext autoreload\nimport ctypes", "size = 8", "ctypes.string_at(size)")
     done = cli("diagnose", "project/work.ipynb", "-o", "out", cwd=tmp_path)
-    assert "cell 3, line 1" in done.stdout
+    assert "cell 3, line 1" in done.stdout and "Reduce, done: 4 lines to 2" in done.stdout
     assert "cell 3, line 1" in (tmp_path / "out/report.md").read_text()
     shutil.rmtree(tmp_path / "project")
     assert len((tmp_path / "out/reproducer/repro.py").read_text().splitlines()) == 2

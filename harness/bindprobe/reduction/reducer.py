@@ -47,8 +47,11 @@ class Reduction:
     lines_of_modules: int = 0
     """How many lines the user's own modules had, before the reduction."""
 
-    def lines_before_and_after(self, original: Outcome) -> tuple[int, int]:
-        before = _lines_in(original.script.text) if original.script else 0
+    def lines_before_and_after(self, case: Case, original: Outcome) -> tuple[int, int]:
+        if notebook := case.given and case.given.notebook:  # Its script also has lines that stand in for IPython.
+            before = len(set(filter(None, notebook.places)))
+        else:
+            before = _lines_in(original.script.text) if original.script else 0
         left = self.bundle.lines_of_modules if self.bundle else 0
         return before + self.lines_of_modules, _lines_in(self.text) + left
 

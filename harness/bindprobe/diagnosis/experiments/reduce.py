@@ -34,7 +34,7 @@ class ReduceScript(Experiment):
             reduction = _reduce(diagnosis)
         diagnosis.reduced, diagnosis.reduction = reduction.outcome, reduction
         diagnosis.case = diagnosis.case.with_variables(reduction.variables)
-        before, after = reduction.lines_before_and_after(original)
+        before, after = reduction.lines_before_and_after(diagnosis.case, original)
         summary = _summary(before, after, is_finished=reduction.is_finished)
         return ". ".join([summary, *(note.rstrip(".") for note in reduction.notes)])
 
