@@ -1,8 +1,4 @@
-"""Coverage beside `--no-coverage`: what it costs once warm, how long it takes to start, and what it gains.
-
-BINDPROBE_BENCH_SECONDS is the time of each search, 60 by default. BINDPROBE_BENCH_ONLY keeps to the parts or the
-modules that it names, such as `cost,start` or `cbor2,gdstk`.
-"""
+"""Coverage beside `--no-coverage`: what it costs once warm, how long it takes to start, and what it gains."""
 
 from __future__ import annotations
 
@@ -18,10 +14,10 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from benchmarks.choices import chosen, search_seconds
 from benchmarks.timing import BINDPROBE, Ratio, compare
 
-SECONDS = float(os.environ.get("BINDPROBE_BENCH_SECONDS", "60"))
-ONLY = set(filter(None, os.environ.get("BINDPROBE_BENCH_ONLY", "").split(",")))
+SECONDS = search_seconds(60)
 COUNTING = {"BINDPROBE_COUNT_BLOCKS": "1"}
 # None of these played a part in writing the rules of the search. Replace any that comes to.
 UNSEEN = {
@@ -110,9 +106,10 @@ def _gain(modules: list[str]) -> Iterator[Ratio]:
 
 
 def measure() -> Iterator[Ratio]:
-    if not ONLY or "cost" in ONLY:
+    parts = chosen(["cost", "start", "gain", *UNSEEN])
+    if "cost" in parts:
         yield from _cost()
-    if not ONLY or "start" in ONLY:
+    if "start" in parts:
         yield from _start()
-    if modules := [module for module in UNSEEN if not ONLY or ONLY & {"gain", module}]:
+    if modules := [module for module in UNSEEN if "gain" in parts or module in parts]:
         yield from _gain(modules)

@@ -1,13 +1,11 @@
 """`diagnose` on the real bugs of reproducers/, each from a clean copy, against the truth in explanations.toml.
 
-The names in the variable CASES, if it is set, choose among them. A first run has to build their environments, so take
-the times from a second.
+A first run has to build their environments, so take the times from a second.
 """
 
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks.choices import chosen
 from benchmarks.timing import BINDPROBE, ROOT, Ratio
 from bindprobe.reproducers import plan
 
@@ -27,7 +26,7 @@ _BUDGET = 60
 
 def measure() -> Iterator[Ratio]:
     truths = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-    names = os.environ.get("CASES", "").split() or list(truths)
+    names = chosen(truths)
     right = wrong = broken = 0
     for name in names:
         truth = truths[name]

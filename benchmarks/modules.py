@@ -10,10 +10,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.choices import chosen, search_seconds
 from benchmarks.endurance import growth
 from benchmarks.timing import BINDPROBE, ROOT, Ratio, compare
 
-SECONDS, MINUTES = 15, 20
+SECONDS, LONG_SECONDS = 15, search_seconds(1200)
 SEEDS, PROGRAMS = 5, 25_000
 PLANTED = {"box_first", "box_item", "box_describe", "view_peek", "tally", "weigh", "visit"}
 
@@ -34,8 +35,10 @@ def _planted_bugs_found(seed: int) -> int:
 
 
 def measure() -> Iterator[Ratio]:
-    found = sum(map(_planted_bugs_found, range(1, SEEDS + 1)))
-    yield Ratio(f"planted bugs found with {SEEDS} seeds", found, SEEDS * len(PLANTED), unit="bugs", at_least=1)
+    parts = chosen(["planted", "speed", "growth"])
+    if "planted" in parts:
+        found = sum(map(_planted_bugs_found, range(1, SEEDS + 1)))
+        yield Ratio(f"planted bugs found with {SEEDS} seeds", found, SEEDS * len(PLANTED), unit="bugs", at_least=1)
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as empty:
         path = _built(Path(scratch))
         fuzz: list[str | Path] = [BINDPROBE, "fuzz", "boxes", "--env", path, "--corpus", Path(scratch, "corpus")]
@@ -57,5 +60,7 @@ def measure() -> Iterator[Ratio]:
                 )
             )
 
-        yield Ratio("calls, to no isolation", *compare(isolated, plain, 3), unit="a second", at_least=1 / 3)
-        yield from growth(f"{MINUTES} minutes", [*fuzz, "--time", str(60 * MINUTES)], 0)
+        if "speed" in parts:
+            yield Ratio("calls, to no isolation", *compare(isolated, plain, 3), unit="a second", at_least=1 / 3)
+        if "growth" in parts:
+            yield from growth(f"{LONG_SECONDS / 60:g} minutes", [*fuzz, "--time", str(LONG_SECONDS)], 0)

@@ -1,7 +1,7 @@
 """`fuzz MODULE`, with no driver, beside Atheris with a driver and an instrumented build, on three parsers.
 
 Each searches its own build of one source distribution, from nothing, on one core. What each has kept is then replayed
-on a third build, whose lines gcov counts. SEARCH_SECONDS sets the time of each search, and CASES chooses among them.
+on a third build, whose lines gcov counts.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.choices import chosen, search_seconds
 from benchmarks.timing import BINDPROBE, ROOT, Ratio, unpack_source
 from bindprobe.environments.python import interpreter
 from bindprobe.fuzzing.modules import pool
 from bindprobe.fuzzing.target.steps import source_of
 from bindprobe.model.environment import Environment
 
-SECONDS = int(os.environ.get("SEARCH_SECONDS", 45))
+SECONDS = search_seconds(45)
 PARSERS = {"ujson": "ujson==5.11.0", "msgpack": "msgpack==1.1.2", "httptools": "httptools==0.7.1"}
 TOOLS = Environment(("atheris==3.0.0", "setuptools", "setuptools-scm", "cython"), python="3.11")
 DRIVERS = ROOT / "benchmarks/scripts/drivers.py"
@@ -34,7 +35,7 @@ BUILDS = {
 
 def measure() -> Iterator[Ratio]:
     python = interpreter(TOOLS)
-    for module in os.environ.get("CASES", "").split() or PARSERS:
+    for module in chosen(PARSERS):
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
             source = unpack_source(PARSERS[module], scratch)

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.choices import chosen
 from benchmarks.timing import BINDPROBE, Ratio, seconds_of
 from bindprobe import Environment
 from bindprobe.environments import jdk, maven
@@ -42,7 +43,8 @@ def _test_for(name: str, main: str, environment: Environment, folder: Path) -> P
 
 def measure() -> Iterator[Ratio]:
     picire = interpreter(Environment(("picire==21.8", "setuptools<80"))).with_name("picire")
-    for name, (version, artifact, main) in CASES.items():
+    for name in chosen(CASES):
+        version, artifact, main = CASES[name]
         environment, program = Environment(maven=(artifact,), jdk=version), PROGRAMS / name
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
