@@ -6,8 +6,6 @@ import shutil
 import pytest
 
 import bindprobe
-from bindprobe.model.case import Case
-from bindprobe.reproducers import jvm_builds
 from bindprobe.running.languages import language_of
 from support import cli, write
 
@@ -64,14 +62,17 @@ def test_a_project_without_the_test_does_not_pass(kept):
     assert outcome.verdict == "crash" and f"lacks {TEST}" in outcome.notes[-1]
 
 
-def test_gradle_may_not_skip_the_test(kept):
-    case, _ = jvm_builds.in_current_project(Case(None, ("./gradlew", "test")), kept[1])
-    assert case.args == ("./gradlew", "test", "--rerun-tasks")
+def test_a_project_that_is_named_stays_as_it_is_too(kept):
+    project, folder = kept
+    write(project / SOURCE, "true")
+    (outcome,) = bindprobe.replay(folder, current=True, cwd=project)
+    assert outcome.expectation.holds and not (project / "built").exists()
 
 
-def test_a_file_is_not_gated_without_its_library(tmp_path):
+@pytest.mark.parametrize("library", ['maven = ["a:b:1"]', 'classpath = "lib/b.jar"'])
+def test_a_file_is_not_gated_without_its_library(tmp_path, library):
     write(tmp_path / "Case.java", QUERY)
-    write(tmp_path / "reproducer.toml", f'title = "t"\ngate = true\nscript = "Case.java"\n{BUG}maven = ["a:b:1"]\n')
+    write(tmp_path / "reproducer.toml", f'title = "t"\ngate = true\nscript = "Case.java"\n{BUG}{library}\n')
     outcome = gate(tmp_path)
     assert outcome.verdict == "unchecked" and "--classpath" in outcome.message and not outcome.expectation.holds
 

@@ -23,10 +23,10 @@ def lack_of_class_path(recipe: Recipe, case: Case) -> str | None:
         return None
     if case.environment.maven or case.environment.classpath:
         return None
-    if not (recipe.maven or os.path.isabs(recipe.classpath or "")):
+    if not (recipe.maven or recipe.classpath):
         return None
     return (
-        "--current does not know where your build is. Name it with `--classpath`, or a release with "
+        "The gate does not know where your build is. Give `bindprobe replay --current` its `--classpath`, or "
         f"`--maven GROUP:ARTIFACT:VERSION`. The bug was seen with {', '.join(recipe.maven) or recipe.classpath}."
     )
 
@@ -36,19 +36,19 @@ def in_current_project(case: Case, folder: Path) -> tuple[Case, tuple[str, ...]]
 
     Returns the case, and notes on where it runs. Another project would pass without ever running the failing test.
     """
-    if case.script or case.cwd or folder.samefile("."):
+    if case.script or folder.samefile("."):
         return case, ()
     files = _files_in(folder)
     if not (is_build(folder) or any(file.suffix in _BUILT for file in files)):
         return case, ()
+    if case.cwd:
+        return shielded(case), ()
     if missing := [os.fspath(file) for file in _essential(files) if not file.is_file()]:
         return case, (
             f"It ran on the reproducer's old copy of the project, since the working folder lacks {listed(missing, 3)}. "
             "To test your own, run the gate in its folder, or name that with `--cwd`.",
         )
-    # Gradle would skip a test that has passed since the last change, though not under this check.
-    again = ("--rerun-tasks",) if Path(case.args[0]).name in ("gradle", "gradlew") else ()
-    here = replace(case, args=(*case.args, *again), cwd=Path.cwd())
+    here = replace(case, cwd=Path.cwd())
     return shielded(here), ("It ran on the project in the working folder, not on the reproducer's copy.",)
 
 

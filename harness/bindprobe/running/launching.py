@@ -14,13 +14,16 @@ from bindprobe.model.environment import Environment
 from bindprobe.model.errors import UsageError
 from bindprobe.model.messages import Launch
 from bindprobe.running import sanitizers
+from bindprobe.running.jvm import gradle
 
 
 def launch_command(case: Case, scratch: Path) -> Launch:
     """For a case that has no script."""
     if case.environment.reference:
         raise UsageError("The reference engine can stand in only under a script, not under a command.")
-    return instrumented(launch_of(case.args, case, interpreter(case.environment)), case, scratch)
+    launch = launch_of(case.args, case, interpreter(case.environment))
+    gradle.prepare(launch)
+    return instrumented(launch, case, scratch)
 
 
 def launch_of(command: Sequence[str], case: Case, python: Path) -> Launch:
