@@ -110,7 +110,7 @@ def test_a_statement_is_left_out_or_caught():
     text = in_main("f();\ng(1,\n  2);\nh();")
     assert java.without_statement(text, 5) == text.replace("g(1,\n  2);", "\n")
     assert java.without_statement(text, 2) is None
-    others = 'if (!refusal.toString().startsWith("java.io.IOException")) throw refusal;'
+    others = 'if (!refusal.toString().equals("java.io.IOException")) throw refusal;'
     handler = f'catch (Exception refusal) {{ {others} System.out.println("refused: " + refusal); }}'
     assert java.catching(text, failure(text, 4)) == layout(in_main(f"f(); try {{ g(1, 2); h(); }} {handler}"))
     assert scala.without_statement("object A extends App {\n  f()\n  g()\n}\n", 2).split("\n")[1:3] == ["  ()", "  g()"]

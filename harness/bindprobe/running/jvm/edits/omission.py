@@ -28,27 +28,31 @@ def catching(source: Source, error: Outcome) -> str | None:
     running = dependence.running_items(source, error)
     tops = (each for item in running for each in (item, *item.ancestors()) if source.is_item(each))
     first = next((each for each in tops if each.parent.parent["name"].text == "main"), None)
-    if not first:
+    is_the_same = _test_for(error)
+    if not (first and is_the_same):
         return None
     last = source.items_in(first.parent)[-1]
     code = source.text[first.start : last.end]
     kind = "Throwable" if (error.exception or "").endswith("Error") else "Exception"
-    start = _start_of(error)
     if source.is_java:
-        others = f'if (!refusal.toString().startsWith("{start}")) throw refusal;'
+        others = f"if (!refusal.toString().{is_the_same}) throw refusal;"
         handled = f'try {{ {code} }} catch ({kind} refusal) {{ {others} System.out.println("refused: " + refusal); }}'
     else:
         margin = "\n" + " " * source.column_of(first.start)
         code = code if '"""' in code else code.replace("\n", "\n  ")
-        handler = f'case refusal: {kind} if refusal.toString.startsWith("{start}") => println("refused: " + refusal)'
+        handler = f'case refusal: {kind} if refusal.toString.{is_the_same} => println("refused: " + refusal)'
         handled = f"try {{{margin}  {code}{margin}}} catch {{ {handler} }}"
     return layout.laid_out(parse(source.changed([Splice(first.start, last.end, handled)]), source.grammar))
 
 
-def _start_of(error: Outcome) -> str:
-    """How the exception prints, up to any number or path. The bad release may lack its class, so it stays text."""
-    name = error.exception or ""
-    words = _STEADY_WORDS.match(error.message or "")
-    if not (words and words[0].strip()) or name == "java.lang.NullPointerException":  # Each JDK words that its own way.
-        return name
-    return f"{name}: {words[0].rstrip()}"
+def _test_for(error: Outcome) -> str | None:
+    """A call that checks how the exception prints, up to any number or path. None if that leaves no word to go by.
+
+    The bad release may lack its class, so it stays text.
+    """
+    if error.exception == "java.lang.NullPointerException":  # Each JDK words that its own way.
+        return f'startsWith("{error.exception}")'
+    if not error.message:
+        return f'equals("{error.exception}")'
+    words = _STEADY_WORDS.findall(error.message)[0].rstrip()
+    return f'startsWith("{error.exception}: {words}")' if words else None
