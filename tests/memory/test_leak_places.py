@@ -8,5 +8,6 @@ def test_places_that_read_alike_are_added_up():
     def leak(function, count, size):
         return Leak("python-heap", "bytes objects", count, size, 7, (Frame("native", function),))
 
-    parts = [leak("dump", 0.75, 750), leak("load", 2, 64), leak("dump", 0.25, 250)]
-    assert _merged(parts) == [leak("dump", 1, 1000), leak("load", 2, 64)]
+    rest = Leak("python-heap", "blocks from 9 other places", 90, 9000)
+    parts = [leak("load", 2, 800), leak("dump", 0.75, 750), leak("dump", 0.25, 250)]
+    assert _merged([*parts, rest]) == [leak("dump", 1, 1000), leak("load", 2, 800), rest]

@@ -143,7 +143,13 @@ def _merged(leaks: Iterable[Leak]) -> list[Leak]:
             found[place] = replace(earlier, per_call=_rounded(earlier.per_call + leak.per_call), bytes_per_call=size)
         else:
             found[place] = leak
-    return list(found.values())
+    meters = [leak.meter for leak in found]
+
+    def rank(leak: Leak) -> tuple[int, bool, float]:
+        """Only sizes are ranked anew. The order of references depends on more than their number."""
+        return meters.index(leak.meter), leak.what.endswith(" other places"), -(leak.bytes_per_call or 0)
+
+    return sorted(found.values(), key=rank)
 
 
 def _library_method(leak: Leak) -> Frame | None:
