@@ -139,5 +139,5 @@ def test_what_pytest_prints_of_a_run_does_not_keep_new_memory_from_being_judged(
 
 def test_only_pytests_own_changing_lines_are_left_out():
     own = ["cachedir: /tmp/x", "=== 4 passed, 1 skipped in 0.02s ===", "1 failed in 61.20s (0:01:01)"]
-    others = ["test_it.py ..", "4 values in 0.02s", "[0.0, 3e-310]"]
+    others = ["test_it.py ..", "4 values in 0.02s", "3 errors, checksum 0x41 in 0.52s", "[0.0, 3e-310]"]
     assert [steady(line) for line in own + others] == ["", "", "", *others]

@@ -12,10 +12,7 @@ from bindprobe.model.case import Case
 from bindprobe.model.errors import UsageError
 from bindprobe.model.outcome import Outcome, Script
 
-_NOT_FOLLOWED = (
-    "A command's lines are not followed. To see which allocated and freed the block, name a script in its place, "
-    "or give the command to `bindprobe diagnose`."
-)
+_NOT_FOLLOWED = "A command's lines are not followed. To see which of them allocated the block, name a script instead."
 
 
 def in_own_source(outcome: Outcome, case: Case) -> Outcome:
@@ -32,4 +29,4 @@ def in_own_source(outcome: Outcome, case: Case) -> Outcome:
         return outcome
     story = tuple(replace(each, line=own.line) if each.frames == outcome.frames else each for each in outcome.story)
     outcome = replace(outcome, script=Script(own.file, text), line=own.line, story=story)
-    return outcome.with_notes(_NOT_FOLLOWED) if len(story) > 1 else outcome
+    return outcome.with_notes(_NOT_FOLLOWED) if any(each.what == "allocated" for each in story) else outcome

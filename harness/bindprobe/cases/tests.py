@@ -18,7 +18,8 @@ _ROOT_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.
 _NOT_RUN = "No test ran: "
 _OF_ONE_RUN = re.compile(
     r"^(?:cachedir: |Using --random\S+seed=).*"
-    r"|^(?:=+ )?\d+ (?:passed|failed|skipped|deselected|x\w+|errors?)\b.* in \d+\.\d\ds\b.*"
+    r"|^(?:=+ )?\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|errors?)(?:, \d+ [a-z ]+)*"
+    r" in \d+\.\d\ds(?: \([\d:]+\))?(?: =+)?$"
 )
 _DRIVER = '''\
 import os

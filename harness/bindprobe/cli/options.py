@@ -111,7 +111,7 @@ class KeepsArguments(click.Command):
         try:
             extra = super().parse_args(ctx, args[:end])
         except click.NoSuchOption as error:
-            if error.option_name in ("-m", "-c"):
+            if error.option_name in ("-m", "-c") and args[0] == error.option_name:
                 ctx.fail(
                     f"{error.option_name} is Python's option. Give a command: `-- python {error.option_name} ...`."
                 )
