@@ -32,6 +32,7 @@ _BRIEF_HANDLER = 8  # stops: a handler that repairs something makes few system c
 _STOPS_BETWEEN_QUESTIONS = 64
 _EVENTS_AT_ONCE = 256
 _FREEZE_SECONDS = 2.0
+_NEXT_FAULT_SECONDS = 0.0001  # Routine faults come in runs, and to wait this long awake is quicker than to be woken.
 
 
 @dataclass(slots=True)
@@ -93,6 +94,8 @@ class Tracer:
         """Those of the held threads that were stopped on their way out. No signal can end one."""
         self._with_children = False
         self._freezing = False
+        self._awake_until = 0.0
+        self._can_wait_awake = len(os.sched_getaffinity(0)) > 1
 
     def attach(self, pid: int, *, with_children: bool) -> None:
         """Raises OSError where ptrace is denied. Children are reaped all the same."""
@@ -117,7 +120,7 @@ class Tracer:
             except ChildProcessError:
                 return False
             if not tid:
-                return False
+                return time.monotonic() < self._awake_until
             self.events += 1
             if os.WIFSTOPPED(status):
                 self._threads.add(tid)
@@ -279,6 +282,8 @@ class Tracer:
         is_routine = self._routine.note(fault)
         if is_first and fault.tid in self._routine.threads:
             ptrace.stop_at_exit(fault.tid, with_children=self._with_children)
+        if is_routine and self._can_wait_awake:
+            self._awake_until = time.monotonic() + _NEXT_FAULT_SECONDS
         return is_routine
 
     def _on_step(self, tid: int, handling: _Handling, registers: Registers) -> None:
