@@ -21,7 +21,7 @@ from benchmarks.choices import chosen
 from benchmarks.timing import BINDPROBE, ROOT, Ratio
 from bindprobe.reproducers import plan
 
-_BUDGET = 60
+_BUDGET, _SLOW_STEP = 60, 3
 
 
 def measure() -> Iterator[Ratio]:
@@ -33,7 +33,9 @@ def measure() -> Iterator[Ratio]:
         document, seconds, holds = _diagnose(ROOT / "reproducers" / name, truth.get("options", []))
         explanation = document["outcomes"][0]["explanation"] or {"kind": None, "text": ""}
         kind = explanation["kind"]
-        print(f"{name}: {explanation['text']}", file=sys.stderr)
+        steps = {step["name"]: step.get("seconds") or 0 for step in document.get("steps", ())}
+        slow = [f"{step} {took:.0f} s" for step, took in steps.items() if took >= _SLOW_STEP]
+        print(f"{name}: {explanation['text']}\n  Slow steps: {', '.join(slow) or 'none'}", file=sys.stderr)
         right += "must" in truth and kind == truth["must"]
         wrong += kind not in (None, truth.get("must"), *truth.get("may", ()))
         broken += not holds
