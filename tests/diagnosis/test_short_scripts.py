@@ -185,4 +185,4 @@ def test_time_outs_do_not_say_that_the_bug_has_gone(tmp_path):
 def test_a_script_that_is_left_whole_does_not_gain_its_blank_lines(tmp_path):
     original = bindprobe.run(write(tmp_path / "case.py", "a = 1\nb = 2"))
     whole = Reduction(original.script.text + "\n\n", original, executions=0, is_finished=False)
-    assert whole.lines_before_and_after(original) == (2, 2)
+    assert whole.lines_before_and_after(Case(tmp_path / "case.py"), original) == (2, 2)
