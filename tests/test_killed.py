@@ -52,8 +52,9 @@ def kill_after(seconds, command, home, variables, *, with_monitors):
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
     process.wait()
-    with suppress(AssertionError):
-        eventually(lambda: not survivors(variables))
+    for _ in range(2):  # One look can miss a process, whose variables cannot be read in the middle of an exec.
+        with suppress(AssertionError):
+            eventually(lambda: not survivors(variables))
     assert survivors(variables) == []
     return (home / "said").read_text()
 
