@@ -52,9 +52,8 @@ def kill_after(seconds, command, home, variables, *, with_monitors):
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
     process.wait()
-    for _ in range(2):  # One look can miss a process, whose variables cannot be read in the middle of an exec.
-        with suppress(AssertionError):
-            eventually(lambda: not survivors(variables))
+    with suppress(AssertionError):  # One look can miss a process, which shows no variables in the middle of an exec.
+        eventually(lambda: not any(survivors(variables) for _ in range(2)))
     assert survivors(variables) == []
     return (home / "said").read_text()
 
